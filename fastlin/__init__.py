@@ -1,0 +1,26 @@
+"""Fast linear classifiers that prove each answer with a duality gap."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use: scikit-learn takes a second to import, and the command line often needs none of it.
+_HOMES = {
+    "LinearSVC": "estimators.svm",
+    "LogisticRegression": "estimators.logistic",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastlin' has no attribute {name!r}")
+    home = import_module(f"fastlin.{_HOMES[name]}")
+    globals()[name] = value = home if _HOMES[name] == name else getattr(home, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Rows in memory, in a file or on Dask, behind one interface."""

@@ -1,0 +1,150 @@
+"""A pool of Python threads that lives for one call, over kernels that release the GIL."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count  # it knows affinity masks and container quotas
+
+    return cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for; negative values count back from all cores, as in joblib."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _usable_cores()
+    if n_jobs is not None:
+        return max(cores + 1 + int(n_jobs), 1)
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib and Dask set it in their worker processes
+    return min(cores, int(limit)) if limit.isdigit() and int(limit) > 0 else cores
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any team is at work, so that its threads and ours never fight."""
+
+    def __init__(self) -> None:
+        self._libraries: list[Any] | None = None
+        self._limits: list[int] = []
+        self._users = 0
+        self._lock = threading.Lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def hold(self) -> None:
+        with self._lock:
+            if self._libraries is None:
+                import scipy.linalg  # noqa: F401 - SciPy brings a BLAS of its own, which must be loaded to be found
+                from threadpoolctl import ThreadpoolController
+
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            if self._users == 0:
+                self._limits = [library.get_num_threads() for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
+            self._users += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                for library, limit in zip(self._libraries or (), self._limits, strict=True):
+                    library.set_num_threads(limit)
+
+
+_BLAS = _SerialBlas()
+
+
+class Team:
+    """The calling thread and `size - 1` workers, which start on first use and end with the `with` block."""
+
+    def __init__(self, size: int, blas: bool = True) -> None:
+        self.size = size
+        self._blas = blas
+        self._leader = self
+        self._cancelled = False
+        self._workers: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def __enter__(self) -> Self:
+        if self._blas:
+            _BLAS.hold()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cancelled = True
+        try:
+            for _worker in self._workers:
+                self._jobs.put(None)
+            for worker in self._workers:
+                worker.join()
+        finally:
+            if self._blas:
+                _BLAS.release()
+
+    def alone(self) -> Team:
+        """A team of one, for work inside `map`. It stops when this team does."""
+        member = Team(1)
+        member._leader = self._leader
+        return member
+
+    def checkpoint(self) -> None:
+        """Ctrl-C reaches only the main thread; this passes it on to the others."""
+        if self._leader._cancelled:
+            raise CancelledError
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Apply `function` to each item, side by side. Results keep the order of the items."""
+        helpers = min(self.size, len(items)) - 1
+        results: list[Any] = [None] * len(items)
+        tickets = itertools.count()
+
+        def work() -> None:
+            while (index := next(tickets)) < len(items):
+                self.checkpoint()
+                results[index] = function(items[index])
+
+        if helpers <= 0:
+            work()
+            return results
+        reports: SimpleQueue[BaseException | None] = SimpleQueue()
+
+        def work_and_report() -> None:
+            try:
+                work()
+                reports.put(None)
+            except BaseException as error:
+                reports.put(error)
+
+        while len(self._workers) < helpers:
+            worker = threading.Thread(target=self._serve, name="fastlin", daemon=True)
+            worker.start()
+            self._workers.append(worker)
+        for _ in range(helpers):
+            self._jobs.put(work_and_report)
+        work()
+        for _ in range(helpers):
+            if (error := reports.get()) is not None:
+                raise error
+        return results
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            job()
+            del job  # it holds the last results

@@ -1,0 +1,1 @@
+"""The scikit-learn layer: validate, call a solver, keep the results."""

@@ -1,0 +1,1 @@
+"""One method a file: iterations, stopping and certificates."""
