@@ -186,10 +186,8 @@ cdef inline double squared_norm(Rows X, Row row) noexcept nogil:
 
 cdef inline void prefetch_start(Rows X, Py_ssize_t i) noexcept nogil:
     """Fetch what `row_at` will read. Call it further ahead than `prefetch_row`."""
-    if X.pick_data != NULL:
-        prefetch(X.pick_data + i)
-    elif not is_dense(X):
-        prefetch(X.start_data + i * index_size(X))
+    if not is_dense(X):
+        prefetch(X.start_data + (i if X.pick_data == NULL else X.pick_data[i]) * index_size(X))
 
 
 cdef inline void prefetch_bytes(const char* first, Py_ssize_t size) noexcept nogil:
@@ -214,3 +212,8 @@ cdef inline void prefetch_weights(Rows X, Row row, const double* w, Py_ssize_t s
     if not is_dense(X):
         for k in range(row.length):
             prefetch(w + column(X, row, k) * stride)
+
+
+cdef inline double* pointer(const double[::1] optional) noexcept nogil:
+    """The data of a per-row array, or NULL for None."""
+    return NULL if optional is None else <double*> &optional[0]

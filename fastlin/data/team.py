@@ -71,14 +71,23 @@ class _SerialBlas:
 _BLAS = _SerialBlas()
 
 
+_THREAD = threading.local()
+
+
+def checkpoint() -> None:
+    """Stop a worker whose team has been left: Ctrl-C itself reaches only the main thread."""
+    team = getattr(_THREAD, "team", None)
+    if team is not None and team.cancelled:
+        raise CancelledError
+
+
 class Team:
     """The calling thread and `size - 1` workers, which start on first use and end with the `with` block."""
 
     def __init__(self, size: int, blas: bool = True) -> None:
         self.size = size
         self._blas = blas
-        self._leader = self
-        self._cancelled = False
+        self.cancelled = False
         self._workers: list[threading.Thread] = []
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
@@ -88,7 +97,7 @@ class Team:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cancelled = True
+        self.cancelled = True
         try:
             for _worker in self._workers:
                 self._jobs.put(None)
@@ -98,31 +107,20 @@ class Team:
             if self._blas:
                 _BLAS.release()
 
-    def alone(self) -> Team:
-        """A team of one, for work inside `map`. It stops when this team does."""
-        member = Team(1)
-        member._leader = self._leader
-        return member
-
-    def checkpoint(self) -> None:
-        """Ctrl-C reaches only the main thread; this passes it on to the others."""
-        if self._leader._cancelled:
-            raise CancelledError
-
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply `function` to each item, side by side. Results keep the order of the items."""
         helpers = min(self.size, len(items)) - 1
+        if helpers <= 0:
+            checkpoint()
+            return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
         tickets = itertools.count()
 
         def work() -> None:
             while (index := next(tickets)) < len(items):
-                self.checkpoint()
+                checkpoint()
                 results[index] = function(items[index])
 
-        if helpers <= 0:
-            work()
-            return results
         reports: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def work_and_report() -> None:
@@ -145,6 +143,7 @@ class Team:
         return results
 
     def _serve(self) -> None:
+        _THREAD.team = self
         while (job := self._jobs.get()) is not None:
             job()
             del job  # it holds the last results

@@ -1,0 +1,133 @@
+"""Passes over a block of rows with one weight vector. Its last entry, and a gradient's, is the intercept's."""
+from libc.stdint cimport int32_t
+
+from fastlin._kernels.losses cimport LOGISTIC, loss_curvature, loss_slope, loss_value
+from fastlin._kernels.rows cimport Rows, pointer
+from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, sum_of, tile_rows
+
+
+cdef inline void score_tile(
+    Rows X, Py_ssize_t start, Py_ssize_t count, const double* w, const double* offsets, double* out
+) noexcept nogil:
+    cdef Py_ssize_t r
+    if offsets != NULL:
+        offsets += start
+    fill(out, count, 0, offsets)
+    add_dots(X, start, count, w, out)
+    for r in range(count):
+        out[r] += w[X.n_columns]
+
+
+cdef inline void add_tile(
+    Rows X, Py_ssize_t start, Py_ssize_t count, const double* scales, double* out, double* constant
+) noexcept nogil:
+    add_rows(X, start, count, scales, out)
+    constant[0] += sum_of(scales, count)
+
+
+def scores(Rows X, const double[::1] w, double[::1] out):
+    """out = X @ w"""
+    cdef Py_ssize_t start = 0, tile = tile_rows(X)
+    with nogil:
+        while start < X.n_rows:
+            score_tile(X, start, min(tile, X.n_rows - start), &w[0], NULL, &out[start])
+            start += tile
+
+
+def add_weighted(Rows X, const double[::1] scales, double[::1] out):
+    """out += scales @ X"""
+    cdef Py_ssize_t start = 0, tile = tile_rows(X)
+    with nogil:
+        while start < X.n_rows:
+            add_tile(X, start, min(tile, X.n_rows - start), &scales[start], &out[0], &out[X.n_columns])
+            start += tile
+
+
+def add_gram_product(Rows X, const double[::1] scales, const double[::1] w, double[::1] out):
+    """out += (scales * (X @ w)) @ X"""
+    cdef Py_ssize_t start = 0, tile = tile_rows(X), count, r
+    cdef double buffer[MAX_TILE]
+    with nogil:
+        while start < X.n_rows:
+            count = min(tile, X.n_rows - start)
+            score_tile(X, start, count, &w[0], NULL, buffer)
+            for r in range(count):
+                buffer[r] *= scales[start + r]
+            add_tile(X, start, count, buffer, &out[0], &out[X.n_columns])
+            start += tile
+
+
+def spreads(Rows X, const double[::1] centre, const double[::1] metric, double[::1] out):
+    """Each row's squared distance from `centre`, with a weight on each column and one on the constant."""
+    cdef Py_ssize_t start = 0, tile = tile_rows(X), count
+    with nogil:
+        while start < X.n_rows:
+            count = min(tile, X.n_rows - start)
+            fill(&out[start], count, metric[X.n_columns], NULL)
+            add_spreads(X, start, count, &centre[0], &metric[0], &out[start])
+            start += tile
+
+
+cdef inline void apply_loss(
+    int loss, Py_ssize_t count, const int32_t* labels, const double* weights, double* work, double* slopes, double* pulls
+) noexcept nogil:
+    """Turn the scores in `work` into weighted losses; `pulls` are their derivatives."""
+    cdef Py_ssize_t r
+    cdef double sign, m, loss_here, slope
+    for r in range(count):
+        sign = 2 * labels[r] - 1
+        m = sign * work[r]
+        loss_here, slope = loss_value(loss, m), loss_slope(loss, m)
+        work[r] = weights[r] * loss_here + 0 * m  # 0 * m keeps a score that is not finite from going unseen
+        slopes[r], pulls[r] = slope, -sign * weights[r] * slope
+
+
+def evaluate(
+    Rows X,
+    const int32_t[::1] labels,
+    const double[::1] weights,
+    const double[::1] offsets,
+    int loss,
+    const double[::1] w,
+    double[::1] gradient=None,
+    double[::1] scores=None,
+    const double[:, ::1] geometry=None,
+    double[::1] leverage=None,
+):
+    """The weighted sum of losses, or NaN if a score is not finite. One pass also fills the outputs that are given.
+
+    `gradient` is added to. `leverage` is each row's curvature times its `spreads` in `geometry` (centre, metric).
+    """
+    cdef Py_ssize_t start = 0, tile = tile_rows(X), count, r
+    cdef double work[MAX_TILE]
+    cdef double slopes[MAX_TILE]
+    cdef double pulls[MAX_TILE]
+    cdef double ones[MAX_TILE]
+    cdef const double* shares = ones
+    cdef const double* shifts = pointer(offsets)
+    cdef double result = 0, constant = 0
+    with nogil:
+        fill(ones, tile, 1, NULL)
+        while start < X.n_rows:
+            count = min(tile, X.n_rows - start)
+            if weights is not None:
+                shares = &weights[start]
+            score_tile(X, start, count, &w[0], shifts, work)
+            if scores is not None:
+                fill(&scores[start], count, 0, work)
+            if loss == LOGISTIC:  # a constant lets the compiler vectorise this case
+                apply_loss(LOGISTIC, count, &labels[start], shares, work, slopes, pulls)
+            else:
+                apply_loss(loss, count, &labels[start], shares, work, slopes, pulls)
+            result += sum_of(work, count)
+            if gradient is not None:
+                add_tile(X, start, count, pulls, &gradient[0], &constant)
+            if leverage is not None:
+                fill(work, count, geometry[1, X.n_columns], NULL)
+                add_spreads(X, start, count, &geometry[0, 0], &geometry[1, 0], work)
+                for r in range(count):
+                    leverage[start + r] = work[r] * shares[r] * loss_curvature(loss, slopes[r])
+            start += tile
+        if gradient is not None:
+            gradient[X.n_columns] += constant
+    return result

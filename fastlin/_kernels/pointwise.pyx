@@ -1,0 +1,90 @@
+"""Functions of per-row arrays, which never touch the matrix."""
+from libc.stdint cimport int32_t, uint64_t
+
+import numpy as np
+
+from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
+from fastlin._kernels.random cimport next_below, next_uniform
+
+
+def values(int loss, const double[::1] margins):
+    result = np.empty(margins.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(margins.shape[0]):
+            out[i] = loss_value(LOGISTIC, margins[i]) if loss == LOGISTIC else loss_value(loss, margins[i])
+    return result
+
+
+def slopes(int loss, const double[::1] margins):
+    result = np.empty(margins.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(margins.shape[0]):
+            out[i] = loss_slope(LOGISTIC, margins[i]) if loss == LOGISTIC else loss_slope(loss, margins[i])
+    return result
+
+
+def curvatures(int loss, const double[::1] slopes):
+    result = np.empty(slopes.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(slopes.shape[0]):
+            out[i] = loss_curvature(loss, slopes[i])
+    return result
+
+
+def dual_values(int loss, const double[::1] duals):
+    result = np.empty(duals.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(duals.shape[0]):
+            out[i] = dual_value(LOGISTIC, duals[i]) if loss == LOGISTIC else dual_value(loss, duals[i])
+    return result
+
+
+def draw(const int32_t[::1] labels, const double[::1] rates, const double[::1] importance, uint64_t seed):
+    """Rows taken with probability min(1, rates[label] * importance), in order, and those probabilities.
+
+    Each unit of a class's running probability holds one random point, so no stretch of rows is missed by chance.
+    """
+    cdef Py_ssize_t n = labels.shape[0], i, taken = 0
+    rows_array, chances_array = np.empty(n, np.intp), np.empty(n)
+    cdef Py_ssize_t[::1] rows = rows_array
+    cdef double[::1] chances = chances_array
+    cdef double[:, ::1] points = np.empty((rates.shape[0], 2))  # the distance to the next point, and its place in its unit
+    cdef double* point
+    cdef double chance, place
+    with nogil:
+        for i in range(rates.shape[0]):
+            points[i, 0] = points[i, 1] = next_uniform(&seed)
+        for i in range(n):
+            chance = rates[labels[i]] * (1.0 if importance is None else importance[i])
+            if chance >= 1:
+                chance = 1
+            else:
+                point = &points[labels[i], 0]
+                point[0] -= chance
+                if not point[0] < 0:
+                    continue
+                while point[0] < 0:
+                    place = next_uniform(&seed)
+                    point[0] += 1 - point[1] + place
+                    point[1] = place
+            rows[taken], chances[taken] = i, chance
+            taken += 1
+    return rows_array[:taken].copy(), chances_array[:taken].copy()
+
+
+def shuffle(Py_ssize_t[::1] order, uint64_t seed, Py_ssize_t run=1):
+    """Shuffle in place, moving `run` neighbours as one."""
+    cdef Py_ssize_t i, j, k
+    with nogil:
+        for i in range(order.shape[0] // run - 1, 0, -1):
+            j = next_below(&seed, i + 1)
+            for k in range(run):
+                order[i * run + k], order[j * run + k] = order[j * run + k], order[i * run + k]

@@ -1,0 +1,98 @@
+"""Products of a block of rows with matrices, and the copies that let BLAS do them."""
+from cython cimport floating
+from libc.stdint cimport int32_t
+
+from fastlin._kernels.rows cimport Row, Rows, column, is_dense, is_packed, value
+from fastlin._kernels.tiles cimport fetch_row
+from fastlin._kernels.wide cimport add_outer, add_product
+
+
+def densify(Rows X, Py_ssize_t start, const double[::1] centre, const double[::1] scales, floating[:, ::1] out):
+    """out = scales[:, None] * (X - centre), from row `start` on. A column of `out` beyond X's holds the scales."""
+    cdef Py_ssize_t r, k, d = X.n_columns
+    cdef double scale = 1
+    cdef const double* middle = &centre[0]
+    cdef floating* target
+    cdef Row row
+    with nogil:
+        for r in range(out.shape[0]):
+            row, target = fetch_row(X, start + r), &out[r, 0]
+            if scales is not None:
+                scale = scales[start + r]
+            if is_packed(X, row):
+                row.step = 1  # a constant, so that the loop vectorises
+                for k in range(d):
+                    target[k] = <floating> (scale * (value(X, row, k) - middle[k]))
+            else:
+                if not is_dense(X):
+                    for k in range(d):
+                        target[k] = <floating> (-scale * middle[k])
+                for k in range(row.length):
+                    target[column(X, row, k)] = <floating> (scale * (value(X, row, k) - middle[column(X, row, k)]))
+            if out.shape[1] > d:
+                target[d] = <floating> scale
+
+
+def add_pairs(Rows X, const double[::1] scales, double[:, ::1] out):
+    """out + out.T gains the Gram matrix of [X, 1] with these row weights. It suits short sparse rows."""
+    cdef Py_ssize_t i, k, other, d = X.n_columns
+    cdef double x
+    cdef double* line
+    cdef Row row
+    with nogil:
+        for i in range(X.n_rows):
+            row = fetch_row(X, i)
+            for k in range(row.length):
+                x, line = scales[i] * value(X, row, k), &out[column(X, row, k), 0]
+                for other in range(k):
+                    line[column(X, row, other)] += x * value(X, row, other)
+                line[column(X, row, k)] += x * value(X, row, k) / 2
+                line[d] += x
+            out[d, d] += scales[i] / 2
+
+
+def add_moments(Rows X, const double[::1] scales, double[::1] sums, double[::1] squares):
+    """sums += scales @ X and squares += scales @ X^2"""
+    cdef Py_ssize_t i, k
+    cdef double x, scale
+    cdef double* first = &sums[0]
+    cdef double* second = &squares[0]
+    cdef Row row
+    with nogil:
+        for i in range(X.n_rows):
+            row, scale = fetch_row(X, i), scales[i]
+            for k in range(row.length):
+                x = value(X, row, k)
+                first[column(X, row, k)] += scale * x
+                second[column(X, row, k)] += scale * x * x
+
+
+def multiply(Rows X, Py_ssize_t start, const double[:, ::1] W, double[:, ::1] out):
+    """out += X @ W, from row `start` on"""
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(out.shape[0]):
+            add_product(X, fetch_row(X, start + r), &W[0, 0], W.shape[1], &out[r, 0])
+
+
+def add_transposed(Rows X, Py_ssize_t start, const double[:, ::1] R, double[:, ::1] out, bint squared=False):
+    """out += X.T @ R, from row `start` on; or the same with X's values squared"""
+    cdef Py_ssize_t r
+    with nogil:
+        for r in range(R.shape[0]):
+            add_outer(X, fetch_row(X, start + r), &R[r, 0], R.shape[1], &out[0, 0], squared)
+
+
+def copy_columns(Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, double[::1] values, int32_t[::1] rows, int first):
+    """Append each value whose column has a place (not -1) to that place's list, with its row counted from `first`."""
+    cdef Py_ssize_t i, k, at
+    cdef int32_t place
+    cdef Row row
+    with nogil:
+        for i in range(X.n_rows):
+            row = fetch_row(X, i)
+            for k in range(row.length):
+                place = places[column(X, row, k)]
+                if place >= 0:
+                    at = ends[place]
+                    ends[place], values[at], rows[at] = at + 1, value(X, row, k), <int32_t> (first + i)

@@ -1,0 +1,162 @@
+"""A block of labelled rows, and the matrix products that solvers build on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin._kernels import passes, products, rows
+from fastlin._kernels.rows import Matrix
+from fastlin.data.team import checkpoint
+
+COPY_LIMIT = 2**26  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
+TILE_VALUES = 2**17  # in a tile that BLAS works on
+
+
+class Block(NamedTuple):
+    """Rows that one thread or worker handles. Nothing in a block is ever changed."""
+
+    X: Matrix
+    labels: np.ndarray  # int32 class numbers; of two classes, 1 is the positive one
+    weights: np.ndarray | None = None  # None: all 1
+    offsets: np.ndarray | None = None  # added to the scores
+    first: int = 0  # where the block starts in the user's data
+    positions: np.ndarray | None = None  # of a subset's rows, counted from `first`
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.n_rows
+
+    def row_weights(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def signs(self) -> np.ndarray:
+        return 2.0 * self.labels - 1.0
+
+    def row_numbers(self) -> np.ndarray:
+        """Each row's index in the user's data."""
+        return self.first + (np.arange(self.n_rows) if self.positions is None else self.positions)
+
+    def between(self, start: int, stop: int) -> Block:
+        labels, weights, offsets, positions = self._per_row(slice(start, stop))
+        first = self.first + (start if positions is None else 0)
+        return Block(self.X.between(start, stop), labels, weights, offsets, first, positions)
+
+    def take(self, picks: np.ndarray) -> Block:
+        """The rows with these indices: a view, except that scattered values are gathered where that is small."""
+        X = self.X.pick(picks)
+        if X.strided and X.n_values * X.values.itemsize <= COPY_LIMIT:
+            X = rows.dense(densified(X, X.values.dtype))
+        labels, weights, offsets, positions = self._per_row(picks)
+        return Block(X, labels, weights, offsets, self.first, picks if positions is None else positions)
+
+    def _per_row(self, index: Any) -> list[Any]:
+        return [None if v is None else v[index] for v in (self.labels, self.weights, self.offsets, self.positions)]
+
+    def products(self, w: np.ndarray) -> np.ndarray:
+        """[X, 1] @ w"""
+        out = np.empty(self.n_rows)
+        passes.scores(self.X, w, out)
+        return out
+
+    def margins(self, w: np.ndarray) -> np.ndarray:
+        scores = self.products(w)
+        if self.offsets is not None:
+            scores += self.offsets
+        scores *= self.signs()
+        return scores
+
+    def weighted_sum(self, scales: np.ndarray) -> np.ndarray:
+        """scales @ [X, 1]"""
+        out = np.zeros(self.X.n_columns + 1)
+        passes.add_weighted(self.X, scales, out)
+        return out
+
+    def moments(self, scales: np.ndarray) -> np.ndarray:
+        """Two rows: scales @ [X, 1] and scales @ [X, 1]^2"""
+        out = np.zeros((2, self.X.n_columns + 1))
+        products.add_moments(self.X, scales, out[0], out[1])
+        out[:, -1] = scales.sum()
+        return out
+
+    def gram(self, scales: np.ndarray, centre: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """A.T @ diag(scales) @ A for A = [X - centre, 1] and scales >= 0. `dtype` is that of the products."""
+        X, size = self.X, self.X.n_columns + 1
+        out = np.zeros((size, size))
+        if has_short_rows(X.n_values, X.n_rows, X.n_columns) and X.sparse:
+            products.add_pairs(X, scales, out)
+            out += out.T.copy()
+            if centre.any():
+                half = np.outer(np.append(centre, 0), out[-1] - out[-1, -1] / 2 * np.append(centre, 0))
+                out -= half + half.T
+            return out
+        roots, height = np.sqrt(scales), max(TILE_VALUES // size, 1024)
+        buffer: np.ndarray = np.empty((min(height, X.n_rows), size), dtype)
+        for start in range(0, X.n_rows, height):
+            checkpoint()
+            tile = buffer[: X.n_rows - start]
+            products.densify(X, start, centre, roots, tile)
+            out += tile.T @ tile
+        return out
+
+    def tiles(self, width: int, centre: np.ndarray | None = None, dtype: type = np.float64) -> Iterator[Tile]:
+        return tiles(self.X, width, centre, dtype)
+
+
+def has_short_rows(n_values: int, n_rows: int, n_columns: int) -> bool:
+    """Whether a Gram matrix is quicker from pairs of stored values than from BLAS on dense rows."""
+    return 5 * n_values < n_rows * n_columns
+
+
+def densified(X: Matrix, dtype: Any = np.float64) -> np.ndarray:
+    out = np.empty((X.n_rows, X.n_columns), dtype)
+    products.densify(X, 0, np.zeros(X.n_columns), None, out)
+    return out
+
+
+class Tile(NamedTuple):
+    """A few rows of [X - centre, 1], to multiply with matrices that have a column for each class."""
+
+    X: Matrix
+    rows: slice
+    values: np.ndarray | None  # the dense rows, ready for BLAS
+
+    def times(self, W: np.ndarray) -> np.ndarray:
+        if self.values is not None:
+            out = self.values @ W[:-1]
+            out += W[-1]
+        else:
+            out = np.empty((self.rows.stop - self.rows.start, W.shape[1]))
+            out[:] = W[-1]
+            products.multiply(self.X, self.rows.start, W, out)
+        return out
+
+    def add_transposed(self, R: np.ndarray, out: np.ndarray, squared: bool = False) -> None:
+        """out += tile.T @ R, or the same with the tile's values squared"""
+        if self.values is not None:
+            out[:-1] += (np.square(self.values) if squared else self.values).T @ R
+        else:
+            products.add_transposed(self.X, self.rows.start, R, out, squared)
+        out[-1] += np.ones(len(R), R.dtype) @ R
+
+
+def tiles(X: Matrix, width: int, centre: np.ndarray | None = None, dtype: type = np.float64) -> Iterator[Tile]:
+    """Walk X for products with `width` classes. Only dense rows can be centred or given another type."""
+    in_place = centre is None and X.picks is None and X.values.dtype == dtype
+    per_row = width + (0 if X.sparse else X.n_columns)
+    height = max(TILE_VALUES // per_row, min(256, 2**24 // per_row), 1)
+    if not (X.sparse or in_place):
+        buffer: np.ndarray = np.empty((min(height, X.n_rows), X.n_columns), dtype)
+        centre = np.zeros(X.n_columns) if centre is None else centre
+    for start in range(0, X.n_rows, height):
+        checkpoint()
+        span = slice(start, min(start + height, X.n_rows))
+        if X.sparse:
+            yield Tile(X, span, None)
+        elif in_place:
+            yield Tile(X, span, X.values[span])
+        else:
+            products.densify(X, start, centre, None, buffer[: span.stop - start])
+            yield Tile(X, span, buffer[: span.stop - start])
