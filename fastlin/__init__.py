@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "LinearSVC": "estimators.svm",
     "LogisticRegression": "estimators.logistic",
+    "SvmlightFile": "data.svmlight",
+    "load_svmlight": "data.svmlight",
 }
 
 __all__ = sorted(_HOMES)
