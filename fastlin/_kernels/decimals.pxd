@@ -63,7 +63,7 @@ cdef inline uint64_t join_digits(uint64_t digits) noexcept nogil:
 
 
 cdef inline const uint8_t* append_digits(const uint8_t* text, uint64_t* number, const PowersOfTen* tens) noexcept nogil:
-    """Append a run of digits to `number`, modulo 2^64. A word at a time, so that no branch depends on a short length."""
+    """Append a run of digits to `number`, modulo 2^64. Reading by words spares a branch on each digit."""
     cdef uint64_t digits, others
     cdef int count
     while True:
