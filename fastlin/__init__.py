@@ -7,10 +7,22 @@ __version__ = "0.1.0"
 
 # Names load on first use: scikit-learn takes a second to import, and the command line often needs none of it.
 _HOMES = {
+    "GDClassifier": "estimators.gradient_descent",
+    "LeastSquaresClassifier": "estimators.least_squares",
     "LinearSVC": "estimators.svm",
     "LogisticRegression": "estimators.logistic",
+    "Perceptron": "estimators.perceptron",
+    "SGDClassifier": "estimators.sgd",
     "SvmlightFile": "data.svmlight",
+    "cross_entropy": "measures",
+    "functional_margins": "measures",
+    "geometric_margins": "measures",
     "load_svmlight": "data.svmlight",
+    "plot": "plot",
+    "scaled_cross_entropy": "measures",
+    "sigmoid": "measures",
+    "squared_error": "measures",
+    "zero_one_error": "measures",
 }
 
 __all__ = sorted(_HOMES)

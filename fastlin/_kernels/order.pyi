@@ -1,0 +1,3 @@
+import numpy as np
+
+def permuted(n_rows: int, bits: int, seed: int, start: int, stop: int) -> np.ndarray: ...
