@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 
 KERNELS = Path("fastlin/_kernels")
 GENERATED = Path("build/generated")
-COMPILED_ONCE = {"rows", "svmlight"}  # nothing in them gains from wider vectors
+COMPILED_ONCE = {"linalg", "rows", "svmlight"}  # nothing in them gains from wider vectors
 
 if platform.system() == "Windows":
     FLAGS, VARIANTS = ["/O2"], {"baseline": []}

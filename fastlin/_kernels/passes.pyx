@@ -1,9 +1,9 @@
 """Passes over a block of rows with one weight vector. Its last entry, and a gradient's, is the intercept's."""
 from libc.stdint cimport int32_t
 
-from fastlin._kernels.losses cimport LOGISTIC, loss_curvature, loss_slope, loss_value
+from fastlin._kernels.losses cimport HINGE, LOGISTIC, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.rows cimport Rows, pointer
-from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, sum_of, tile_rows
+from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, prefetch_tile, sum_of, tile_rows
 
 
 cdef inline void score_tile(
@@ -96,7 +96,8 @@ def evaluate(
 ):
     """The weighted sum of losses, or NaN if a score is not finite. One pass also fills the outputs that are given.
 
-    `gradient` is added to. `leverage` is each row's curvature times its `spreads` in `geometry` (centre, metric).
+    `gradient` is added to. `leverage` is each row's `spreads` in `geometry` (centre, metric) times its weighted
+    curvature; for the hinge, which has none, it is the spread alone.
     """
     cdef Py_ssize_t start = 0, tile = tile_rows(X), count, r
     cdef double work[MAX_TILE]
@@ -115,6 +116,7 @@ def evaluate(
             score_tile(X, start, count, &w[0], shifts, work)
             if scores is not None:
                 fill(&scores[start], count, 0, work)
+            prefetch_tile(X, start + count, tile)
             if loss == LOGISTIC:  # a constant lets the compiler vectorise this case
                 apply_loss(LOGISTIC, count, &labels[start], shares, work, slopes, pulls)
             else:
@@ -125,8 +127,10 @@ def evaluate(
             if leverage is not None:
                 fill(work, count, geometry[1, X.n_columns], NULL)
                 add_spreads(X, start, count, &geometry[0, 0], &geometry[1, 0], work)
-                for r in range(count):
-                    leverage[start + r] = work[r] * shares[r] * loss_curvature(loss, slopes[r])
+                if loss != HINGE:
+                    for r in range(count):
+                        work[r] *= shares[r] * loss_curvature(loss, slopes[r])
+                fill(&leverage[start], count, 0, work)
             start += tile
         if gradient is not None:
             gradient[X.n_columns] += constant

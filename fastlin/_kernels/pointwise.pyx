@@ -1,10 +1,13 @@
 """Functions of per-row arrays, which never touch the matrix."""
+from cython cimport view
 from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
+from fastlin._kernels.elementary cimport log_normal
 from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.random cimport next_below, next_uniform
+from fastlin._kernels.tiles cimport sum_of
 
 
 def values(int loss, const double[::1] margins):
@@ -44,6 +47,21 @@ def dual_values(int loss, const double[::1] duals):
     with nogil:
         for i in range(duals.shape[0]):
             out[i] = dual_value(LOGISTIC, duals[i]) if loss == LOGISTIC else dual_value(loss, duals[i])
+    return result
+
+
+def entropies(const double[:, ::view.contiguous] distributions):
+    result = np.zeros(distributions.shape[0])
+    cdef double[::1] out = result
+    cdef double[::1] terms = np.empty(distributions.shape[1])
+    cdef const double* row
+    cdef Py_ssize_t i, k
+    with nogil:
+        for i in range(distributions.shape[0]):
+            row = &distributions[i, 0]
+            for k in range(terms.shape[0]):
+                terms[k] = row[k] * log_normal(row[k])
+            out[i] = -sum_of(&terms[0], terms.shape[0])
     return result
 
 

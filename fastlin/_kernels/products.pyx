@@ -83,7 +83,9 @@ def add_transposed(Rows X, Py_ssize_t start, const double[:, ::1] R, double[:, :
             add_outer(X, fetch_row(X, start + r), &R[r, 0], R.shape[1], &out[0, 0], squared)
 
 
-def copy_columns(Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, double[::1] values, int32_t[::1] rows, int first):
+def copy_columns(
+    Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, float[::1] values, int32_t[::1] rows, int first
+):
     """Append each value whose column has a place (not -1) to that place's list, with its row counted from `first`."""
     cdef Py_ssize_t i, k, at
     cdef int32_t place
@@ -95,4 +97,4 @@ def copy_columns(Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, double
                 place = places[column(X, row, k)]
                 if place >= 0:
                     at = ends[place]
-                    ends[place], values[at], rows[at] = at + 1, value(X, row, k), <int32_t> (first + i)
+                    ends[place], values[at], rows[at] = at + 1, <float> value(X, row, k), <int32_t> (first + i)

@@ -67,21 +67,25 @@ def pair_probabilities(const double[::1] scores):
     return result
 
 
-def residuals(floating[:, ::1] scores, const int32_t[::1] labels, const double[::1] weights, double[::1] own):
-    """Turn scores into the weighted loss's derivatives, in place, and return that loss. `own` is scratch space."""
+def residuals(floating[:, ::1] scores, const int32_t[::1] labels, const double[::1] weights, double[::1] doubt):
+    """Turn scores into the weighted loss's derivatives, in place, and return that loss.
+
+    `doubt` receives each row's weight times 1 - max(p), which is within a factor of 2 of its curvature's trace.
+    """
     cdef Py_ssize_t r, width = scores.shape[1]
     cdef double result = 0, right, wrong, weight
     cdef floating* row
     with nogil:
         for r in range(scores.shape[0]):
             result += lower_to_zero(&scores[r, 0], width)
-            own[r] = scores[r, labels[r]]
+            doubt[r] = scores[r, labels[r]]
         exponentiate(&scores[0, 0], scores.shape[0] * width)
         for r in range(scores.shape[0]):
             row, weight = &scores[r, 0], 1.0 if weights is None else weights[r]
             right, row[labels[r]] = row[labels[r]], 0
             wrong = row_sum(row, width)  # summed apart, since 1 - p would lose it when p is near 1
-            result += weight * (log1p(wrong) if own[r] == 0 else log(right + wrong) - own[r])
+            result += weight * (log1p(wrong) if doubt[r] == 0 else log(right + wrong) - doubt[r])
+            doubt[r] = weight * (wrong if doubt[r] == 0 else right + wrong - 1) / (right + wrong)
             row[labels[r]] = <floating> -wrong
             scale_row(row, width, weight / (right + wrong))
     return result

@@ -1,7 +1,7 @@
 # Row primitives for a tile: consecutive rows that stay in cache between one use and the next.
 from fastlin._kernels.rows cimport (
-    LANES, Lanes, Row, Rows, add_scaled, column, dot, is_dense, is_packed, lanes_at, load, prefetch_row,
-    prefetch_start, row_at, total, value, value_size, zeros,
+    LANES, Lanes, Row, Rows, add_scaled, column, dot, is_dense, is_packed, lanes_at, load, prefetch,
+    prefetch_row, prefetch_start, row_at, total, value, value_size, zeros,
 )
 
 
@@ -31,6 +31,17 @@ cdef inline Row fetch_row(Rows X, Py_ssize_t i) noexcept nogil:
         prefetch_start(X, i + 16)
         prefetch_row(X, row_at(X, i + 8))
     return row_at(X, i)
+
+
+cdef inline void prefetch_tile(Rows X, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Keep memory busy with the next dense tile while this one's losses are worked out."""
+    cdef Py_ssize_t at = 0
+    cdef const char* first
+    if is_dense(X) and X.pick_data == NULL and X.value_step == 1 and start + count <= X.n_rows:
+        first = row_at(X, start).values
+        while at < min(count * X.row_step * value_size(X), 2048):
+            prefetch(first + at)
+            at += 64
 
 
 cdef inline void dot_four(Rows X, Row* rows, const double* w, double* out) noexcept nogil:

@@ -11,7 +11,7 @@ from fastlin._kernels import passes, products, rows
 from fastlin._kernels.rows import Matrix
 from fastlin.data.team import checkpoint
 
-COPY_LIMIT = 2**26  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
+COPY_LIMIT = 40_000_000  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
 TILE_VALUES = 2**17  # in a tile that BLAS works on
 
 
@@ -46,11 +46,16 @@ class Block(NamedTuple):
 
     def take(self, picks: np.ndarray) -> Block:
         """The rows with these indices: a view, except that scattered values are gathered where that is small."""
-        X = self.X.pick(picks)
-        if X.strided and X.n_values * X.values.itemsize <= COPY_LIMIT:
-            X = rows.dense(densified(X, X.values.dtype))
         labels, weights, offsets, positions = self._per_row(picks)
-        return Block(X, labels, weights, offsets, self.first, picks if positions is None else positions)
+        subset = Block(self.X.pick(picks), labels, weights, offsets, self.first, picks if positions is None else positions)
+        return subset.packed() if subset.X.strided else subset
+
+    def packed(self) -> Block:
+        """The same rows next to each other in memory, if they are dense and few."""
+        X = self.X
+        if X.sparse or X.n_values * X.values.itemsize > COPY_LIMIT:
+            return self
+        return self._replace(X=rows.dense(densified(X, X.values.dtype)))
 
     def _per_row(self, index: Any) -> list[Any]:
         return [None if v is None else v[index] for v in (self.labels, self.weights, self.offsets, self.positions)]

@@ -1,0 +1,176 @@
+"""Sweeps of dual coordinate ascent: each row in turn moves its dual variables, and the weights with them."""
+from libc.math cimport fabs
+from libc.stdint cimport int32_t
+
+import numpy as np
+
+from fastlin._kernels.elementary cimport exp_negative
+from fastlin._kernels.losses cimport HINGE, LOGISTIC, dual_step
+from fastlin._kernels.rows cimport (
+    Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, prefetch_weights, row_at, squared_norm,
+)
+from fastlin._kernels.tiles cimport fill, sum_of
+from fastlin._kernels.wide cimport add_outer, add_product
+
+
+cdef class Ascent:
+    """What a sweep needs besides the rows and the weights.
+
+    The intercept is the weight of a constant whose square is `constant`. Sweeps that run side by side each have a
+    copy of the weights, which moves `boost` times as far, in place of the others' moves. `caution` shortens steps.
+    """
+
+    cdef const int32_t[::1] labels
+    cdef const double[::1] weights
+    cdef double[::1] duals
+    cdef int loss
+    cdef double C
+    cdef public double constant, boost, caution
+    cdef public double clearance  # a row at a bound leaves the order when its margin is this far on the safe side of 1
+    cdef public bint scattered  # short rows over weights that do not fit in cache
+
+    def __init__(self, labels, weights, duals, int loss, double C):
+        self.labels, self.weights, self.duals, self.loss, self.C = labels, weights, duals, loss, C
+        self.boost = self.caution = 1
+        self.clearance = np.inf
+
+
+cdef inline void look_ahead(
+    Rows X, Ascent ascent, const Py_ssize_t* order, Py_ssize_t left, const double* w, Py_ssize_t width
+) noexcept nogil:
+    if left > 12:
+        prefetch_start(X, order[12])
+        prefetch(&ascent.labels[order[6]])
+        prefetch(&ascent.duals[order[6] * width])
+        prefetch_row(X, row_at(X, order[6]))
+        if ascent.scattered:
+            prefetch_weights(X, row_at(X, order[2]), w, width)
+
+
+def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, double[::1] w):
+    """One step for each row in `order`, whose front is left holding the rows that stay active.
+
+    Returns how many those are, the sum of the rows' gaps as they were met, and the sum of their squared steps in
+    units of margin.
+    """
+    cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
+    cdef double sign, m, a, b, cap, move, q, gap, gaps = 0, unrest = 0
+    cdef int loss = ascent.loss
+    cdef Row row
+    with nogil:
+        for at in range(order.shape[0]):
+            look_ahead(X, ascent, &order[at], order.shape[0] - at, &w[0], 1)
+            i = order[at]
+            row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
+            m = sign * (dot(X, row, &w[0]) + w[d])
+            if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
+                order[kept] = i
+                kept += fabs(m - 1) < ascent.clearance
+                gaps += 0 * m
+                continue
+            order[kept] = i
+            kept += 1
+            cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
+            q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
+            ascent.duals[i] = b = dual_step(loss, a, m, q, &gap)
+            gaps, unrest = gaps + cap * gap + 0 * m, unrest + (q * (b - a)) * (q * (b - a))
+            move = ascent.boost * sign * cap * (b - a)
+            add_scaled(X, row, move, &w[0])
+            w[d] += ascent.constant * move
+    return kept, gaps, unrest
+
+
+cdef inline void softmax(const double* scores, Py_ssize_t width, double* out) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double top = scores[0], scale
+    for k in range(width):
+        top = scores[k] if scores[k] > top else top
+    for k in range(width):
+        out[k] = exp_negative(scores[k] - top)
+    scale = 1 / sum_of(out, width)
+    for k in range(width):
+        out[k] *= scale
+
+
+cdef inline double simplex_step(const double* a, double* scores, double q, Py_ssize_t width, double* work) noexcept nogil:
+    """Leave in `work` the distribution b that maximises entropy(b) + (b - a) . scores - q / 2 * |b - a|^2, roughly.
+
+    As in the two-class step, each class's greatest probability on the way stands in for its curvature, so the
+    dual objective rises. Returns an estimate of the row's gap before the step.
+    """
+    cdef double* b = work
+    cdef double* p = work + width
+    cdef double* damping = work + 2 * width
+    cdef double* terms = work + 3 * width
+    cdef double shift, gap = 0, step, size
+    cdef Py_ssize_t k, attempt
+    fill(b, width, 0, a)
+    for attempt in range(8):
+        softmax(scores, width, p)
+        for k in range(width):
+            terms[k] = (p[k] - b[k]) * (p[k] - b[k]) / (p[k] + b[k] + 1e-300)
+        size = sum_of(terms, width)
+        if attempt == 0:
+            gap = size
+        for k in range(width):
+            step = p[k] if p[k] > b[k] else b[k]
+            terms[k] = 1 / (1 + q * step)
+            damping[k], p[k] = step * terms[k], (p[k] - b[k]) * terms[k]
+        shift = sum_of(p, width) / sum_of(damping, width)  # keeps the sum at 1
+        for k in range(width):
+            step = p[k] - shift * damping[k]
+            step = step if step > -b[k] else -b[k]
+            b[k], scores[k] = b[k] + step, scores[k] - q * step
+        shift = 1 / sum_of(b, width)
+        for k in range(width):
+            b[k] *= shift
+        if q * size < 0.3 or size < 0.03 * gap:
+            break
+    return gap
+
+
+def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, double[:, ::1] W):
+    """`sweep` for the multinomial loss, where a row's dual variables are a distribution over the classes."""
+    cdef Py_ssize_t at, i, k, d = X.n_columns, width = W.shape[1]
+    cdef double[::1] buffer = np.empty(5 * width)
+    cdef double* scores = &buffer[0]
+    cdef double* work = scores + width
+    cdef double* a
+    cdef double cap, q, gaps = 0
+    cdef Row row
+    with nogil:
+        for at in range(order.shape[0]):
+            look_ahead(X, ascent, &order[at], order.shape[0] - at, &W[0, 0], width)
+            i = order[at]
+            row, a = row_at(X, i), &ascent.duals[i * width]
+            fill(scores, width, 0, &W[d, 0])
+            add_product(X, row, &W[0, 0], width, scores)
+            cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
+            q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
+            gaps += cap * simplex_step(a, scores, q, width, work)
+            for k in range(width):
+                scores[k], a[k] = ascent.boost * cap * (a[k] - work[k]), work[k]
+                W[d, k] += ascent.constant * scores[k]
+            add_outer(X, row, scores, width, &W[0, 0], False)
+    return order.shape[0], gaps, 0.0
+
+
+def average(copies):
+    """Set every copy to their mean. There are at most 8."""
+    cdef double* vectors[8]
+    cdef double[::1] copy
+    cdef double sums[256]
+    cdef Py_ssize_t lanes = len(copies), lane, first = 0, count, k
+    for lane in range(lanes):
+        copy = copies[lane]
+        vectors[lane] = &copy[0]
+    with nogil:
+        while first < copy.shape[0]:
+            count = min(256, copy.shape[0] - first)
+            fill(sums, count, 0, NULL)
+            for lane in range(lanes):
+                for k in range(count):
+                    sums[k] += vectors[lane][first + k] * (1.0 / lanes)
+            for lane in range(lanes):
+                fill(vectors[lane] + first, count, 0, sums)
+            first += count

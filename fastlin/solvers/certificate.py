@@ -1,0 +1,137 @@
+"""Duality gaps from a primal point and a dual point near it.
+
+For weights w, duals a and v = C * sum(weight * a * y * x), the gap is exactly
+
+    |w - v|^2 / 2  +  C * sum(weight * (loss(m) - dual_value(a) + a * m)),
+
+provided that a lies in its box and, with an intercept, that sum(weight * a * y) = 0. Every term is at least 0.
+With a at the slopes the sum vanishes, but w - v is the gradient, which on unscaled data is huge even beside the
+optimum. Moving the duals of a few rows as a Newton step predicts removes it, and balances the classes as well.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastlin.data.block import Block
+from fastlin.data.blocks import Blocks
+from fastlin.solvers.hessian import Curved
+from fastlin.solvers.losses import Loss
+from fastlin.solvers.monitor import ROUNDING
+from fastlin.solvers.problem import Problem
+
+ATTEMPTS = 10
+
+
+class Mover(Protocol):
+    def move(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Move duals against a residual: (the Newton step, the change of v, the change of the rows' gaps)."""
+
+
+def tighten(
+    problem: Problem, mover: Mover, w: np.ndarray, objective: float, gradient: np.ndarray, row_gaps: float, wanted: float
+) -> float:
+    """Move duals until the gap is under `wanted` or stops falling. It is infinite if the classes stay unbalanced.
+
+    `gradient` is ridge * w - v, with minus the imbalance last, and `row_gaps` is the sum over rows.
+    """
+    residual, leftover, best = gradient.copy(), gradient.copy(), math.inf
+    for _ in range(ATTEMPTS):
+        step, pull, gap_change = mover.move(leftover)
+        if not problem.intercept:
+            pull[-1] = 0
+        residual -= pull
+        leftover -= problem.with_ridge(pull, step)
+        row_gaps += gap_change
+        imbalance = np.abs(residual[-1]).max()
+        if imbalance > ROUNDING * objective:
+            continue
+        gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
+        solved = not problem.lasso and np.vdot(leftover, leftover) < 0.04 * gap
+        if not wanted < gap < 0.7 * best or solved:
+            return min(gap, best) if gap == gap else best
+        best = gap
+    return best
+
+
+def gap_at(problem: Problem, w: np.ndarray, objective: float, residual: np.ndarray, row_gaps: float) -> float:
+    """The gap at balanced duals whose v is ridge * w - residual."""
+    w, residual = w[:-1], residual[:-1]
+    if not problem.lasso:
+        return row_gaps + float(np.vdot(residual, residual)) / 2
+    # The dual is the rows' part less the penalty's conjugate at v. Scaling the duals by s < 1 brings v to where the
+    # conjugate is 0, and keeps at least s times the rows' part, which is concave.
+    v = problem.ridge * w - residual if problem.ridge else -residual
+    rows_part = objective - problem.penalty(np.concatenate([w, 0 * w[:1]])) - row_gaps + float(np.vdot(w, v))
+    excess = np.abs(v) - problem.lasso
+    bound = rows_part * problem.lasso / (problem.lasso + max(float(excess.max()), 0.0))
+    if problem.ridge:
+        np.maximum(excess, 0, out=excess)
+        bound = max(bound, rows_part - float(np.vdot(excess, excess)) / (2 * problem.ridge))
+    return max(objective - bound, 0.0)
+
+
+class Movable(NamedTuple):
+    """Rows whose duals may move: by curvature / weight times the fall in their margins."""
+
+    block: Block
+    curvatures: np.ndarray
+    margins: np.ndarray
+    duals: np.ndarray
+    dropped: np.ndarray | None = None  # the curvatures of rows that the last move brought to a bound
+
+
+class BinaryMover:
+    """`hessian` must be that of `rows`. A row that reaches its bound stays there, and leaves the Hessian."""
+
+    def __init__(self, problem: Problem, rows: Blocks, hessian: Any) -> None:
+        self.problem, self.rows, self._hessian, self._clipped = problem, rows, hessian, False
+
+    def move(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        if self._clipped:
+            self._hessian = self._hessian.changed(self.rows, _dropped, self._hessian.scale)
+        C = self.problem.C
+        step = self._hessian.solve(residual)
+        self.rows, (pull, gap_change, self._clipped) = self.rows.step(
+            _move, self.problem.loss, step, self._hessian.scale / C
+        )
+        pull *= C
+        return step, pull, C * gap_change
+
+
+def _dropped(rows: Movable) -> Curved:
+    assert rows.dropped is not None
+    return Curved(rows.block, -rows.dropped)
+
+
+def _move(rows: Movable, loss: Loss, step: np.ndarray, rate: float) -> tuple[Movable, tuple[np.ndarray, float, int]]:
+    block, curvatures, margins, duals, _ = rows
+    weights = block.row_weights()
+    signed = block.signs() * weights
+    wanted = block.products(step)
+    wanted *= curvatures
+    wanted *= rate / signed
+    moved = np.minimum(np.maximum(duals + wanted, 0.0), loss.dual_limit)
+    clipped = moved != duals + wanted
+    change = np.where(clipped, moved - duals, wanted)  # a change below the duals' last digit still counts
+    gap_change = weights @ (change * margins - loss.dual_values(moved) + loss.dual_values(duals))
+    dropped = curvatures * clipped
+    state = Movable(block, curvatures - dropped, margins, moved, dropped)
+    return state, (block.weighted_sum(change * signed), float(gap_change), int(np.count_nonzero(clipped)))
+
+
+def overlay(n_rows: int, *layers: list[tuple[Block, np.ndarray]]) -> np.ndarray:
+    """Each of the user's rows' weight * dual, from (block, duals) pairs of which later ones win."""
+    result = np.zeros(n_rows)
+    for layer in layers:
+        for block, duals in layer:
+            where = slice(block.first, block.first + block.n_rows) if block.positions is None else block.row_numbers()
+            result[where] = duals if block.weights is None else duals * block.weights
+    return result
+
+
+def moved_duals(rows: Movable) -> tuple[Block, np.ndarray]:
+    return rows.block, rows.duals

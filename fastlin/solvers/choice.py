@@ -1,0 +1,91 @@
+"""Which solver runs, by the problem's shape, and who takes over when it stalls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
+from fastlin.solvers.dual_ascent import ascend
+from fastlin.solvers.hessian import pass_cost
+from fastlin.solvers.hinge import solve_hinge
+from fastlin.solvers.losses import HINGE, LOGISTIC
+from fastlin.solvers.monitor import Monitor
+from fastlin.solvers.multinomial import MultinomialObjective
+from fastlin.solvers.newton import minimise
+from fastlin.solvers.preconditioners import SharedGram
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.proximal import SparseBinaryObjective, SparseMultinomialObjective
+
+NARROW = 25  # passes that a factored Hessian may cost
+CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
+
+Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over
+
+
+def is_narrow(problem: Problem) -> bool:
+    if problem.width > 1:
+        return SharedGram.cost(problem) <= NARROW / 3 * pass_cost(problem)
+    return factored_cost(problem, sample_size(problem)) <= NARROW
+
+
+def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+    ascend(problem, monitor, warm, math.inf if not relieved else 400 if problem.loss == HINGE else 60)
+
+
+def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+    objective = MultinomialObjective(problem) if problem.width > 1 else BinaryObjective(problem, is_narrow(problem))
+    minimise(objective, monitor, warm, 60 if relieved else math.inf)
+
+
+def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+    solve_hinge(problem, monitor, warm, is_narrow(problem))
+
+
+def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+    if problem.width > 1:
+        minimise(SparseMultinomialObjective(problem), monitor, warm)
+        return
+    cost = factored_cost(problem, sample_size(problem))
+    minimise(SparseBinaryObjective(problem, cost <= NARROW or (problem.data.whole is None and cost < math.inf)), monitor, warm)
+
+
+SOLVERS: dict[str, Solver] = {
+    "dual_cd": _dual_cd,
+    "newton": _newton,
+    "augmented_lagrangian": _lagrangian,
+    "proximal_newton": _proximal,
+}
+
+
+def plan(problem: Problem, solver: str) -> list[str]:
+    """The solvers to try, in order."""
+    data = problem.data
+    if problem.lasso:
+        return ["proximal_newton"]
+    by_rows = data.whole is not None and not problem.has_offsets
+    if solver == "dual_cd":
+        if not by_rows:
+            raise ValueError('solver="dual_cd" takes neither Dask collections nor an offset: use solver="auto"')
+        return ["dual_cd"]
+    names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
+    fits = data.n_rows * problem.width <= max(CLASS_DUALS, data.work + data.n_columns * problem.width)
+    return ["dual_cd", *names] if solver == "auto" and by_rows and fits and not is_narrow(problem) else names
+
+
+def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.ndarray | None = None) -> None:
+    """Leave the best weights and bounds in the monitor."""
+    names = plan(problem, solver)
+    try:
+        with np.errstate(all="ignore"):  # a trial step may overflow; the line search rejects it
+            while not monitor.done and names:
+                name = names.pop(0) if monitor.tol is not None or len(names) > 1 else names[0]
+                if name not in monitor.solvers:
+                    monitor.solvers.append(name)
+                SOLVERS[name](problem, monitor, warm, bool(names) and name != names[0])
+                warm = monitor.weights if monitor.objective < monitor.null_objective else None
+    except OverflowError:
+        problem.data.check_finite()
+        raise ValueError("X, C or the weights are so large that float64 overflows: give them smaller units") from None

@@ -1,0 +1,139 @@
+"""Where dual coordinate ascent starts, and what its duals prove."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin._kernels import passes, pointwise
+from fastlin.data.block import Block
+from fastlin.data.blocks import Blocks, LocalBlocks
+from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
+from fastlin.solvers.hessian import InterceptHessian
+from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
+from fastlin.solvers.monitor import Monitor
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.softmax import ClassMover, Sampled, class_probabilities, evaluate_classes
+
+
+class Held(NamedTuple):
+    block: Block
+    duals: np.ndarray
+
+
+def _held(problem: Problem, duals: np.ndarray) -> Blocks:
+    blocks = problem.data.blocks
+    assert isinstance(blocks, LocalBlocks)
+    ends = np.cumsum([block.n_rows for block in blocks.values]).tolist()
+    held = [Held(block, duals[end - block.n_rows : end]) for block, end in zip(blocks.values, ends, strict=True)]
+    return LocalBlocks(held, blocks.team, blocks.threaded)
+
+
+def row_dual_values(problem: Problem, duals: np.ndarray) -> np.ndarray:
+    if duals.ndim == 1:
+        return problem.loss.dual_values(np.ascontiguousarray(duals))
+    return pointwise.entropies(duals)
+
+
+def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, Any]:
+    """(weights, duals, imbalance). A warm start takes its slopes as the duals, shrunk until v is nearest to it."""
+    whole, width = problem.data.whole, problem.width
+    assert whole is not None
+    w, duals = problem.zeros(), np.zeros(whole.n_rows if width == 1 else (whole.n_rows, width))
+    w[-1] = 0 if warm is None else warm[-1]
+    if width > 1:
+        duals[np.arange(whole.n_rows), whole.labels] = 1
+    if warm is None or problem.loss == HINGE:
+        return w, duals, 0.0
+    slopes, pull = problem.data.blocks.step(_slopes_and_pull, problem, warm)
+    pull *= problem.C
+    share = min(float(np.vdot(pull[:-1], warm[:-1]) / (np.vdot(pull[:-1], pull[:-1]) + 1e-300)), 1.0)
+    if not share > 0:
+        return w, duals, 0.0
+    w[:-1] = share * pull[:-1]
+    return w, (1 - share) * duals + share * np.concatenate(slopes.collect(lambda part: part)), share * pull[-1]
+
+
+def _slopes_and_pull(block: Block, problem: Problem, w: np.ndarray) -> tuple[np.ndarray, Any]:
+    if w.ndim > 1:
+        return class_probabilities(block, w), np.negative(evaluate_classes(block, w, None)[1][1])  # type: ignore
+    slopes = problem.loss.slopes(block.margins(w))
+    return slopes, block.weighted_sum(slopes * block.signs() * block.row_weights())
+
+
+def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) -> tuple[float, np.ndarray | None]:
+    """Offer both bounds to the monitor. Returns the gap, and the margins if the loss lets rows rest at a bound."""
+    w, held = w.copy(), _held(problem, duals)
+    margins, (loss, dual_sum, imbalance) = held.step(_totals, problem, w)
+    penalty, imbalance = problem.penalty(w), problem.C * imbalance
+    objective = penalty + problem.C * loss
+    if not np.isfinite(objective):
+        raise OverflowError
+    monitor.offer(w, objective)
+    gap = objective - (problem.C * dual_sum - penalty - float(np.vdot(w[-1], imbalance)))
+    moved, wanted = None, monitor.allowed_gap(objective, gap)
+    if problem.intercept:
+        residual = problem.zeros()
+        residual[-1] = -imbalance
+        gap, moved = _balanced_gap(problem, held, w, objective, residual, gap, wanted)
+    record = None if problem.loss == LOGISTIC else partial(_duals, _held(problem, duals.copy()), moved)
+    monitor.offer_bound(objective - gap, record)
+    return gap, None if problem.loss == LOGISTIC else np.concatenate(margins.collect(lambda part: part))
+
+
+def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | None, tuple[float, float, Any]]:
+    block, duals = held
+    values, weights = row_dual_values(problem, duals), block.weights
+    dual_sum = float(values.sum() if weights is None else values @ weights)
+    if w.ndim > 1:
+        imbalance = np.bincount(block.labels, weights, w.shape[1]) - block.row_weights() @ duals
+        return None, (evaluate_classes(block, w, None, False)[1][0], dual_sum, imbalance)
+    scores = None if problem.loss == LOGISTIC else np.empty(block.n_rows)
+    loss = passes.evaluate(block.X, block.labels, weights, None, problem.loss.code, w, None, scores)
+    if scores is None and not problem.intercept:
+        return None, (loss, dual_sum, 0.0)
+    signs = block.signs()
+    imbalance = float(signs @ (duals if weights is None else duals * weights))
+    return None if scores is None else scores * signs, (loss, dual_sum, imbalance)
+
+
+def _balanced_gap(
+    problem: Problem, held: Blocks, w: np.ndarray, objective: float, residual: np.ndarray, gap: float, wanted: float
+) -> tuple[float, Blocks]:
+    """The gap once a sample of the rows with room to move has taken up the classes' imbalance."""
+    size = max(problem.data.n_rows / 16, 2000, 40 * problem.width)
+    mover: Any
+    if w.ndim > 1:
+        mover = ClassMover(problem, held.map(_class_sample, w, size / problem.data.n_rows, problem.seed), None)
+    else:
+        held, total = held.step(_with_room, problem)
+        rows = held.map(_sample, w, size / total, problem.seed)
+        mover = BinaryMover(problem, rows, InterceptHessian(rows, problem.C))
+    return tighten(problem, mover, w, objective, residual, gap, np.inf), mover.rows
+
+
+def _with_room(held: Held, problem: Problem) -> tuple[tuple[Held, np.ndarray], float]:
+    duals = held.duals
+    room = (duals if problem.loss == SQUARED_HINGE else duals * (1 - duals)) + 1e-9
+    if held.block.weights is not None:
+        room *= held.block.weights
+    return (held, room), float(room.sum())
+
+
+def _sample(state: tuple[Held, np.ndarray], w: np.ndarray, rate: float, seed: int) -> Movable:
+    (block, duals), room = state
+    picks, chances = pointwise.draw(block.labels, np.full(2, rate), room, seed)
+    block = block.take(picks)
+    return Movable(block, room[picks] / chances, block.margins(w), duals[picks])
+
+
+def _class_sample(held: Held, w: np.ndarray, rate: float, seed: int) -> Sampled:
+    picks, _ = pointwise.draw(held.block.labels, np.full(w.shape[1], rate), None, seed)
+    block = held.block.take(picks)
+    return Sampled(block, block.row_weights(), class_probabilities(block, w), held.duals[picks])
+
+
+def _duals(held: Blocks, moved: Blocks | None, n_rows: int) -> np.ndarray:
+    return overlay(n_rows, held.collect(tuple), [] if moved is None else moved.collect(moved_duals))

@@ -1,0 +1,215 @@
+"""Newton systems of a two-class problem: ridge + scale * sum(curvature * [x, 1] [x, 1]^T), over some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin._kernels import passes
+from fastlin.data.block import Block, has_short_rows
+from fastlin.data.blocks import Blocks
+from fastlin.data.dataset import Dataset
+from fastlin.solvers.linear import MAX_FACTORED, Cholesky, Operator, conjugate_gradients
+from fastlin.solvers.problem import Problem
+
+CALL_COST = 2e5  # what the Python around a pass costs, in values read
+
+
+class Curved(NamedTuple):
+    """Rows with their weights in a Hessian, per unit of C."""
+
+    block: Block
+    curvatures: np.ndarray
+
+
+def nonzero_rows(block: Block, curvatures: np.ndarray) -> Curved:
+    picks = curvatures.nonzero()[0]
+    return Curved(block, curvatures) if len(picks) == block.n_rows else Curved(block.take(picks), curvatures[picks])
+
+
+def gram_row_cost(data: Dataset) -> float:
+    """What one row of a Gram matrix costs, in values read."""
+    d, length = data.n_columns, data.n_values / max(data.n_rows, 1)
+    if data.sparse and has_short_rows(data.n_values, data.n_rows, d):
+        return 60 + 10 * length + 0.7 * length**2
+    return 60 + 6 * d + d**2 / 25
+
+
+def factor_cost(size: int) -> float:
+    return size**3 / 40 + 12 * size**2 if size <= MAX_FACTORED else np.inf
+
+
+def pass_cost(problem: Problem) -> float:
+    """What a pass costs, in values read. BLAS makes further classes much cheaper than the first."""
+    data, width = problem.data, problem.width
+    per_class = (data.n_values * (1 if data.sparse else 0.14) + 10 * data.n_rows) if width > 1 else 0
+    return data.work * (2 if data.sparse else 1) + width * (per_class + 8 * data.n_columns) + CALL_COST
+
+
+class Spread(NamedTuple):
+    """The columns' weighted means, and their weighted sums of squares about them (the constant's comes last)."""
+
+    centre: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def from_moments(cls, moments: np.ndarray, centred: bool) -> Spread:
+        sums, squares = moments
+        if not np.isfinite(squares.sum()):
+            raise OverflowError
+        centre = sums[:-1] / np.maximum(sums[-1], 1e-300) if centred else np.zeros_like(sums[:-1])
+        squares[:-1] = np.maximum(squares[:-1] - centre * sums[:-1], 1e-15 * squares[:-1])
+        return cls(centre, squares)
+
+    def geometry(self, ridge: float) -> np.ndarray:
+        """The centre and metric in which a row's spread is its leverage, were the columns uncorrelated."""
+        floor = 1e-3 / len(self.squares) * ridge + 1e-300
+        return np.array([np.append(self.centre, 0), 1 / np.maximum(self.squares + ridge, floor)])
+
+
+def column_spread(rows: Blocks, centred: bool) -> Spread:
+    return Spread.from_moments(rows.sum(_moments), centred)
+
+
+def _moments(rows: Any) -> np.ndarray:
+    return rows.moments(rows.row_weights()) if isinstance(rows, Block) else rows.block.moments(rows.curvatures)
+
+
+def shifted(vector: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """A gradient for the columns [x, 1], as one for [x - centre, 1]."""
+    result = vector.copy()
+    result[:-1] -= centre * vector[-1] if vector.ndim == 1 else np.outer(centre, vector[-1])
+    return result
+
+
+def solve_centred(solve: Operator, gradient: np.ndarray, centre: np.ndarray, intercept: bool) -> np.ndarray:
+    """The step for the columns [x, 1], from a solver for [x - centre, 1], or for x alone without an intercept."""
+    if not intercept:
+        step = np.zeros(gradient.shape)
+        step[:-1] = solve(gradient[:-1])
+        return step
+    step = solve(shifted(gradient, centre))
+    step[-1] -= centre @ step[:-1]
+    return step
+
+
+class FactoredHessian:
+    """Holds the Gram matrix of the centred rows, and solves by Cholesky."""
+
+    def __init__(self, problem: Problem, gram: np.ndarray, centre: np.ndarray, scale: float, dtype: type) -> None:
+        self.problem, self.gram, self.centre, self.scale, self.dtype = problem, gram, centre, scale, dtype
+        self._cholesky: Cholesky | None = None
+
+    def matrix(self) -> np.ndarray:
+        """For the centred columns, and the intercept if there is one."""
+        problem = self.problem
+        size = len(self.centre) + problem.intercept
+        matrix = self.gram[:size, :size] * self.scale
+        matrix.ravel()[: len(self.centre) * (size + 1) : size + 1] += problem.ridge
+        if problem.intercept:  # perhaps no row has curvature: then a line search finds the length
+            matrix[-1, -1] = max(matrix[-1, -1], 1e-12 * self.scale * problem.data.class_weights.min())
+        return matrix
+
+    @classmethod
+    def of(
+        cls, problem: Problem, rows: Blocks, centre: np.ndarray, scale: float, dtype: type = np.float64
+    ) -> FactoredHessian:
+        return cls(problem, rows.sum(signed_gram, centre, dtype), centre, scale, dtype)
+
+    def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> FactoredHessian:
+        """The Hessian after each row's curvature has moved by `change(rows)`."""
+        gram = rows.sum(_gram_of_change, change, self.centre, self.dtype)
+        if gram is None and scale == self.scale:
+            return self
+        gram = self.gram if gram is None else np.add(gram, self.gram, out=gram)
+        return FactoredHessian(self.problem, gram, self.centre, scale, self.dtype)
+
+    def solve(self, gradient: np.ndarray, accuracy: float = 0.0) -> np.ndarray:
+        if self._cholesky is None:
+            self._cholesky = Cholesky(self.matrix(), 1e-14 if self.dtype is np.float64 else 3e-7)
+        return solve_centred(self._cholesky.solve, gradient, self.centre, self.problem.intercept)
+
+
+def signed_gram(rows: Any, centre: np.ndarray, dtype: type) -> np.ndarray:
+    if len(rows.curvatures) == 0 or rows.curvatures.min() > 0:
+        return rows.block.gram(rows.curvatures, centre, dtype)
+    gained = nonzero_rows(rows.block, np.maximum(rows.curvatures, 0))
+    lost = nonzero_rows(rows.block, np.maximum(-rows.curvatures, 0))
+    gram = gained.block.gram(gained.curvatures, centre, dtype)
+    if lost.block.n_rows:
+        gram -= lost.block.gram(lost.curvatures, centre, dtype)
+    return gram
+
+
+def _gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarray, dtype: type) -> np.ndarray | None:
+    moved = change(rows)
+    return signed_gram(moved, centre, dtype) if moved.curvatures.any() else None
+
+
+class IterativeHessian:
+    """Solves by conjugate gradients, preconditioned by the diagonal of the centred columns."""
+
+    def __init__(self, problem: Problem, rows: Blocks, scale: float) -> None:
+        self.problem, self.scale, self.products = problem, scale, 0
+        self._rows, (moments, work) = rows.step(_compacted)
+        self._rows = self._rows.expecting(work)
+        self.work = work
+        self.spread = Spread.from_moments(moments, problem.intercept)
+        # The full diagonal slows well-scaled sparse problems down; a share of it still evens out the units.
+        self._diagonal = problem.ridge + 0.1 * scale * self.spread.squares + 1e-300
+        self._mass = max(scale * self.spread.squares[-1], 1e-12 * scale * problem.data.class_weights.min())
+
+    def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> IterativeHessian:
+        return IterativeHessian(self.problem, rows, scale)
+
+    def _times(self, direction: np.ndarray) -> np.ndarray:
+        """The product for the centred columns, which leaves the intercept out."""
+        centre, step = self.spread.centre, direction.copy()
+        step[-1] = -(centre @ step[:-1]) if self.problem.intercept else 0
+        image = self._rows.sum(_gram_product, step)
+        image *= self.scale
+        if self.problem.intercept:
+            image[:-1] -= centre * image[-1]
+        image[-1] = 0
+        return self.problem.with_ridge(image, direction)
+
+    def solve(self, gradient: np.ndarray, accuracy: float = 1e-3) -> np.ndarray:
+        target = shifted(gradient, self.spread.centre)
+        target[-1] = 0
+        step, products = conjugate_gradients(self._times, lambda r: r / self._diagonal, target, accuracy, 1000)
+        self.products += products
+        if self.problem.intercept:
+            step[-1] = gradient[-1] / self._mass - self.spread.centre @ step[:-1]
+        return step
+
+
+def _compacted(rows: Any) -> tuple[Curved, tuple[np.ndarray, int]]:
+    kept = nonzero_rows(rows.block, rows.curvatures)
+    return kept, (kept.block.moments(kept.curvatures), kept.block.X.n_values)
+
+
+def _gram_product(rows: Curved, direction: np.ndarray) -> np.ndarray:
+    image = np.zeros(len(direction))
+    passes.add_gram_product(rows.block.X, rows.curvatures, direction, image)
+    return image
+
+
+class InterceptHessian:
+    """Solves for the intercept alone."""
+
+    def __init__(self, rows: Blocks, scale: float) -> None:
+        self.scale, self._mass = scale, scale * rows.sum(_total_curvature) + 1e-300
+
+    def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> InterceptHessian:
+        return InterceptHessian(rows, scale)
+
+    def solve(self, gradient: np.ndarray, accuracy: float = 0.0) -> np.ndarray:
+        step = np.zeros(len(gradient))
+        step[-1] = gradient[-1] / self._mass
+        return step
+
+
+def _total_curvature(rows: Any) -> float:
+    return float(rows.curvatures.sum())

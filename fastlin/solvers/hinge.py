@@ -1,0 +1,201 @@
+"""Hinge losses by the augmented Lagrangian, on the rows near the margin.
+
+The solution on an eighth of the rows tells which those are. The others keep their duals at a bound, so each
+lower bound holds for the whole problem, and a pass over all rows gives the objective and finds any that crossed.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.data.block import Block
+from fastlin.data.blocks import Blocks
+from fastlin.solvers.binary import Evaluated, evaluate_block
+from fastlin.solvers.certificate import moved_duals, overlay
+from fastlin.solvers.hessian import CALL_COST, Spread, column_spread
+from fastlin.solvers.lagrangian import Active, Lagrangian, activate
+from fastlin.solvers.losses import HINGE, Loss
+from fastlin.solvers.monitor import ROUNDING, Monitor
+from fastlin.solvers.problem import THINNING, Problem
+
+REACH = 3.0  # standard errors of a row's margin, within which it is active
+PATIENCE = 150  # steps without a better gap
+
+
+class Surveyed(NamedTuple):
+    """A whole block at one w."""
+
+    block: Block
+    margins: np.ndarray
+    errors: np.ndarray | None  # how far each margin may be from its final value; None: any distance
+    picks: np.ndarray  # the rows that were or must be active
+    duals: np.ndarray  # theirs
+
+
+class Survey(NamedTuple):
+    w: np.ndarray
+    objective: float
+    rows: Blocks  # of Surveyed
+    loss: float  # C * sum(weight * loss)
+    pull: np.ndarray  # minus its gradient
+
+
+class Start(NamedTuple):
+    w: np.ndarray
+    sigma: float
+    spread: Spread | None
+    reach: float  # in standard errors at unit weights; infinite: every row is active
+
+
+def solve_hinge(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
+    _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored)
+
+
+def _start(problem: Problem, null: np.ndarray, warm: np.ndarray | None, factored: bool) -> Start:
+    data = problem.data
+    tall = factored and problem.loss == HINGE and data.work > 2 * CALL_COST
+    coarse = problem.coarse(max(8 * data.n_columns, 250)) if tall else None
+    if coarse is None:
+        spread = column_spread(data.blocks, problem.intercept) if factored else None
+        return Start(0 * null, 0.25, spread, math.inf) if warm is None else Start(warm, 2.0, spread, math.inf)
+    if warm is None:
+        start = _start(coarse, null, None, True)
+        warm, spread = _refine(coarse, start, None, True), start.spread
+    else:
+        spread = column_spread(coarse.data.blocks, problem.intercept)
+    reach = REACH * math.sqrt(THINNING * data.class_weights.sum() / data.n_rows)
+    # Smoothing the hinge over about the margins' error gives Newton's method a true picture of the curvature.
+    return Start(warm, max(0.3 * math.sqrt(coarse.data.n_rows / len(null)), 1.0), spread, reach)
+
+
+def _survey(problem: Problem, rows: Blocks, w: np.ndarray, geometry: np.ndarray | None) -> Survey:
+    rows, (loss, gradient) = rows.step(_survey_block, problem.loss, w, geometry)
+    return Survey(w, problem.penalty(w) + problem.C * loss, rows, problem.C * loss, -problem.C * gradient)
+
+
+def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: bool) -> np.ndarray:
+    """Solve from `start`. Without a monitor, only as well as the rows' sampling error deserves."""
+    data, reach, sigma, geometry = problem.data, start.reach, start.sigma, None
+    if start.spread is not None and reach < math.inf:
+        spread = start.spread._replace(centre=0 * start.spread.centre) if data.sparse else start.spread
+        geometry = spread.geometry(problem.ridge / problem.C)
+    survey = _survey(problem, data.blocks, start.w, geometry)
+    if not math.isfinite(survey.objective):
+        raise OverflowError
+    accuracy = min(0.1 * len(start.w) / data.n_rows, 0.01)
+    for attempt in range(1, 100):
+        if monitor is not None:
+            monitor.offer(survey.w, survey.objective)
+        rows, (n_active, own_loss, own_pull, extra_pull) = survey.rows.step(_choose, problem.loss, reach)
+        complete = n_active == data.n_rows
+        tilt = 0 * survey.w if complete else problem.C * own_pull - survey.pull
+        rest = 0.0 if complete else survey.loss - problem.C * own_loss - float(tilt @ survey.w)
+        rows = rows.expecting(data.work * n_active // data.n_rows // 4)
+        centre = start.spread.centre if start.spread is not None else None
+        inner = Lagrangian(problem, rows, survey.w, survey.pull + problem.C * extra_pull, (rest, tilt), sigma, centre)
+        if monitor is None:
+            _iterate_roughly(inner, accuracy)
+        else:
+            _iterate(inner, monitor, complete)
+            if monitor.done:
+                break
+        if complete and monitor is None:
+            return inner.w
+        ahead = _survey(problem, inner.rows.expecting(data.work), inner.w, None)
+        if monitor is None:
+            if ahead.objective <= inner.objective * (1 + 5 * accuracy):
+                return inner.w
+        else:
+            monitor.offer(ahead.w, ahead.objective)
+            if monitor.end_iteration() or (complete and attempt >= 3):
+                break
+        if ahead.objective < survey.objective:
+            survey, sigma = ahead, max(sigma, inner.sigma / 16) if not complete else sigma
+            reach *= 1 if attempt < 3 else 2
+        else:
+            reach = 3 * reach if attempt < 6 else math.inf
+    return survey.w
+
+
+def _iterate_roughly(inner: Lagrangian, accuracy: float) -> None:
+    for _ in range(PATIENCE):
+        inner.advance()
+        if not inner.estimate > accuracy * inner.objective > 0:
+            return
+
+
+def _iterate(inner: Lagrangian, monitor: Monitor, complete: bool) -> None:
+    """Step until the active rows' problem is solved. Its last iteration is left for the caller to end."""
+    best, waited, caution = math.inf, 0, 1.0
+    while True:
+        inner.advance()
+        objective = inner.objective
+        if not objective > 0.999 * monitor.bound:  # rows outside the active ones must have crossed
+            return
+        best, waited = (inner.estimate, 0) if inner.estimate < 0.9 * best else (best, waited + 1)
+        wanted = monitor.allowed_gap(min(objective, monitor.objective), inner.estimate) * (0.95 if complete else 0.7)
+        stuck = waited > (PATIENCE if best > ROUNDING * objective else 10)
+        if inner.estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
+            gap, moved = inner.gap(wanted)
+            monitor.offer_bound(objective - gap, partial(_duals, inner.problem.loss, inner.rows, moved))
+            if min(objective, monitor.objective) - monitor.bound <= wanted or monitor.is_last or stuck:
+                return
+            caution = min(1.5 * caution, 10)
+        if monitor.end_iteration(objective, inner.estimate):
+            return
+
+
+def _survey_block(
+    rows: Block | Active, loss: Loss, w: np.ndarray, geometry: np.ndarray | None
+) -> tuple[Surveyed, tuple[float, np.ndarray]]:
+    before: Surveyed | None = None if isinstance(rows, Block) else rows.context
+    block = rows if isinstance(rows, Block) else rows.context.block
+    evaluated: Evaluated
+    evaluated, sums = evaluate_block(block, loss, w, True, geometry)
+    margins = evaluated.scores
+    assert margins is not None
+    margins *= 2 * block.labels.astype(np.int8) - 1
+    if before is None or isinstance(rows, Block):
+        errors = None if evaluated.leverage is None else np.sqrt(evaluated.leverage, out=evaluated.leverage)
+        return Surveyed(block, margins, errors, np.empty(0, np.intp), np.empty(0)), sums
+    crossed = (margins < 1) != (before.margins < 1)
+    crossed[before.picks] = False
+    late = crossed.nonzero()[0]
+    duals = np.concatenate([rows.duals, loss.slopes(before.margins[late])])
+    return Surveyed(block, margins, before.errors, np.concatenate([before.picks, late]), duals), sums
+
+
+def _choose(rows: Surveyed, loss: Loss, reach: float) -> tuple[Active, tuple[int, float, np.ndarray, np.ndarray]]:
+    """The active rows, their number, their loss, their slopes' pull, and what their duals add to that pull."""
+    block = rows.block
+    if rows.errors is None or reach == math.inf:
+        picks = np.arange(block.n_rows)
+    else:
+        near = np.abs(rows.margins - 1) < reach * rows.errors
+        near[rows.picks] = True
+        picks = near.nonzero()[0]
+        block = block.take(picks).packed()
+    margins = rows.margins[picks]
+    slopes = loss.slopes(margins)
+    duals = slopes.copy()
+    if not rows.margins.any():
+        duals[:] = 0.5  # from w = 0: mid-box, so that every row has curvature
+    duals[np.searchsorted(picks, rows.picks)] = rows.duals
+    active = activate(block, margins, duals, rows._replace(picks=picks))
+    signed = active.weights * block.signs()
+    own_loss = float(active.weights @ loss.values(margins))
+    return active, (len(picks), own_loss, block.weighted_sum(signed * slopes), block.weighted_sum(signed * (duals - slopes)))
+
+
+def _held_duals(rows: Active, loss: Loss) -> tuple[Block, np.ndarray]:
+    duals = loss.slopes(rows.context.margins)
+    duals[rows.context.picks] = rows.duals
+    return rows.context.block, duals
+
+
+def _duals(loss: Loss, rows: Blocks, moved: Blocks, n_rows: int) -> np.ndarray:
+    return overlay(n_rows, rows.collect(_held_duals, loss), moved.collect(moved_duals))

@@ -1,0 +1,168 @@
+"""The multinomial objective: float32 products until the last digits, and the best Hessian model that it can afford."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastlin._kernels import passes, pointwise
+from fastlin.data.blocks import Blocks
+from fastlin.solvers.certificate import gap_at, tighten
+from fastlin.solvers.hessian import CALL_COST, Spread, column_spread, pass_cost, shifted
+from fastlin.solvers.linear import conjugate_gradients
+from fastlin.solvers.monitor import Monitor
+from fastlin.solvers.newton import Point
+from fastlin.solvers.preconditioners import LADDER, ROWS, ClassGrams, Diagonal, FullHessian, Preconditioner
+from fastlin.solvers.problem import Problem, block_seed
+from fastlin.solvers.softmax import (
+    ClassMover,
+    Doubted,
+    Sampled,
+    class_probabilities,
+    evaluate_classes,
+    hessian_product,
+)
+
+SAMPLED_PROBABILITIES = 2**23  # rows times classes that a sample may hold, or else a few times the model
+FIRST_BUDGET = 8  # passes that a Hessian model may cost before slow progress has earned more
+
+
+class MultinomialObjective:
+    linear = True
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._spread: Spread | None = None
+        self._model: Preconditioner | None = None
+        self._renewed_at: tuple[float, np.ndarray | None] = (0.0, None)
+        self._renewals, self._struggles, self._informed = 0, 0, False
+        self._single = not problem.data.sparse and problem.data.n_values * problem.width > 100 * CALL_COST
+
+    @property
+    def spread(self) -> Spread:
+        if self._spread is None:
+            self._spread = column_spread(self.problem.data.blocks, self.problem.intercept)
+        return self._spread
+
+    def coarse(self) -> MultinomialObjective | None:
+        problem, data = self.problem, self.problem.data
+        small = pass_cost(problem) < 8 * CALL_COST
+        coarse = None if small else problem.coarse(max(8 * data.n_columns, 30 * problem.width, 500))
+        return None if coarse is None else type(self)(coarse)
+
+    def learn_from(self, coarse: MultinomialObjective) -> None:
+        self._spread, self._informed = coarse._spread, True
+
+    def evaluate(self, w: np.ndarray, for_renewal: bool, exact: bool) -> Point:
+        problem = self.problem
+        weights, centre = self._for_products(w, exact)
+        rows, (value, gradient) = problem.data.blocks.step(evaluate_classes, weights, centre)
+        if centre is not None:
+            gradient = shifted(gradient, -centre)
+        gradient *= problem.C
+        value = problem.penalty(w) + problem.C * value
+        return Point(w, value, problem.with_ridge(gradient, w), weights is w, rows)
+
+    def _for_products(self, w: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """The weights to multiply by, and the centre that they are for: float32 needs centred columns."""
+        if exact or not self._single or not 1e-20 < self.spread.squares.max() < 1e30:
+            return w, None
+        weights = w.astype(np.float32)
+        if not self.problem.intercept:
+            whole = self.problem.data.whole
+            return weights, None if whole is not None and whole.X.values.dtype == np.float32 else self.spread.centre
+        weights[-1] = w[-1] + self.spread.centre @ w[:-1]
+        return weights, self.spread.centre
+
+    def _affordable(self, passes: float) -> type[Preconditioner]:
+        budget = max(FIRST_BUDGET, passes) * pass_cost(self.problem) * 10**self._struggles + 10 * CALL_COST
+        early = passes <= 1 and not self._informed  # at w = 0 every class has the same Hessian
+        kinds = [kind for kind in LADDER if kind.cost(self.problem) <= budget and not (early and kind is ClassGrams)]
+        return kinds[-1]
+
+    def renewal_cost(self) -> float:
+        cost = type(self._model).cost(self.problem) / pass_cost(self.problem) if self._model is not None else 0.0
+        if isinstance(self._model, FullHessian):
+            return cost if cost > 3 else 0.0
+        return max(cost + 2, 0.7 * self._renewed_at[0], 4)  # a renewal also forgets what L-BFGS has learnt
+
+    def renew(self, point: Point, passes: float, struggling: bool) -> None:
+        self._struggles += struggling
+        self._single &= not struggling
+        self._model = None  # frees its memory
+        kind, problem = self._affordable(passes), self.problem
+        self._renewals += 1
+        if kind is FullHessian:
+            size = max(ROWS * point.w.size * 1.3 ** (self._renewals - 1) * 4**self._struggles, 4 * CALL_COST / point.w.size)
+        else:
+            size = max(10 * ROWS * point.w.size, problem.data.n_rows / 16)
+        self.rows = self._sample(point, size, kind is not Diagonal, kind is FullHessian)
+        self._model = kind(problem, self.rows, self.spread)
+        self._renewed_at = (passes, point.w)
+
+    def _sample(self, point: Point, size: float, by_leverage: bool, exact: bool) -> Blocks:
+        problem, data = self.problem, self.problem.data
+        size = min(size, max(SAMPLED_PROBABILITIES / problem.width, 4 * data.n_columns))
+        if size >= data.n_rows:
+            return self._all_rows(point, exact)
+        geometry = None
+        if by_leverage:
+            spread = self.spread._replace(centre=0 * self.spread.centre) if data.sparse else self.spread
+            geometry = spread.geometry(problem.ridge / problem.C)
+        rows, total = point.rows.step(_with_leverage, geometry)
+        rate = size / (total + 1e-300)
+        return rows.map(_sampled, *self._for_products(point.w, exact), rate, problem.seed + self._renewals)
+
+    def _all_rows(self, point: Point, exact: bool = True) -> Blocks:
+        return point.rows.map(_sampled, *self._for_products(point.w, exact), np.inf, 0)
+
+    def solve(self, point: Point) -> np.ndarray:
+        assert self._model is not None
+        return self._model.solve(point.gradient)
+
+    def _mover(self, point: Point, plain_gap: float, wanted: float) -> ClassMover | None:
+        problem, model = self.problem, self._model
+        assert model is not None
+        if isinstance(model, FullHessian) and plain_gap > wanted / 2:
+            if self._renewed_at[1] is not point.w:
+                self.renew(point, max(self._renewed_at[0], 2), False)
+            assert self._model is not None
+            return ClassMover(problem, self.rows, self._model.solve, exact=True)
+        if plain_gap > 1000 * wanted:  # badly scaled columns: descent alone would take long to shrink the gradient
+            rows = self._sample(point, max(ROWS * point.w.size, problem.data.n_rows / 8), True, True)
+
+            def times(direction: np.ndarray) -> np.ndarray:
+                return problem.with_ridge(problem.C * rows.sum(hessian_product, direction), direction)
+
+            return ClassMover(problem, rows, lambda r: conjugate_gradients(times, model.solve, r, 1e-4, 30)[0])
+        if not problem.intercept or plain_gap > 30 * wanted:
+            return None
+        return ClassMover(problem, self._sample(point, max(problem.data.n_rows / 8, 40 * problem.width, 2000), False, True), None)
+
+    def certify(self, point: Point, monitor: Monitor) -> float:
+        problem, wanted = self.problem, monitor.allowed_gap(point.objective)
+        gap = gap_at(problem, point.w, point.objective, point.gradient, 0.0)
+        mover: Any = self._mover(point, gap, wanted) if problem.intercept or gap > wanted else None
+        if mover is not None:
+            gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted)
+        if mover is not None or not problem.intercept:
+            monitor.offer_bound(point.objective - gap)
+        return gap
+
+
+def _with_leverage(rows: Doubted, geometry: np.ndarray | None) -> tuple[Doubted, float]:
+    if geometry is not None:
+        spreads = np.empty(rows.block.n_rows)
+        passes.spreads(rows.block.X, geometry[0], geometry[1], spreads)
+        rows = rows._replace(doubts=rows.doubts * spreads)
+    return rows, float(rows.doubts.sum())
+
+
+def _sampled(rows: Doubted, W: np.ndarray, centre: np.ndarray | None, rate: float, seed: int) -> Sampled:
+    block, scales = rows.block, rows.block.row_weights()
+    if rate < np.inf:
+        picks, chances = pointwise.draw(block.labels, np.full(W.shape[1], rate), rows.doubts, block_seed(seed, block))
+        block, scales = block.take(picks), scales[picks] / chances
+    probabilities = class_probabilities(block, W, centre)
+    return Sampled(block, scales, probabilities, probabilities)

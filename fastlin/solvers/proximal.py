@@ -1,0 +1,143 @@
+"""L1 and elastic net by proximal Newton: each step minimises a quadratic model plus the L1 penalty.
+
+With few weights the model is a matrix; with many, it lives in copies of the columns in play. The duals that a
+step predicts satisfy the L1 bound as exactly as the step was solved, which gives the certificate.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastlin.data.blocks import Blocks
+from fastlin.solvers.binary import BinaryObjective
+from fastlin.solvers.columns import ColumnModel, ColumnStore
+from fastlin.solvers.hessian import FactoredHessian, pass_cost, solve_centred
+from fastlin.solvers.lasso import solve_lasso
+from fastlin.solvers.multinomial import MultinomialObjective
+from fastlin.solvers.newton import Point
+from fastlin.solvers.preconditioners import FullHessian, Preconditioner
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.softmax import ClassMover
+
+
+class Model(Protocol):
+    def step(self, w: np.ndarray, gradient: np.ndarray, violation: float | None) -> np.ndarray:
+        """w less the minimiser: roughly, or until no weight's optimality condition is off by `violation`."""
+
+
+class MatrixModel:
+    def __init__(self, problem: Problem, hessian: FactoredHessian | FullHessian) -> None:
+        self.problem, self._centre, self._matrix = problem, hessian.centre, hessian.matrix()
+
+    def step(self, w: np.ndarray, gradient: np.ndarray, violation: float | None) -> np.ndarray:
+        problem = self.problem
+
+        def solve(slopes: np.ndarray) -> np.ndarray:
+            start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, problem.lasso)
+            start[problem.data.n_columns :] = thresholds[problem.data.n_columns :] = 0
+            return start - solve_lasso(self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()).reshape(start.shape)
+
+        return solve_centred(solve, gradient, self._centre, problem.intercept)
+
+
+class ProximalSystem:
+    """A model in the guise of a Hessian, for moving duals: each solve goes on from where the last one led."""
+
+    def __init__(self, problem: Problem, model: Model, w: np.ndarray, violation: float) -> None:
+        self.scale, self._model, self._w, self._violation = problem.C, model, w, violation
+
+    def changed(self, *_: Any) -> ProximalSystem:
+        return self
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step = self._model.step(self._w, gradient, self._violation)
+        self._w = self._w - step
+        return step
+
+
+def _system(problem: Problem, model: Model, point: Point, wanted: float) -> ProximalSystem:
+    # Scaling the duals into the L1 bound costs that share of the objective; with a ridge the cost is of second order.
+    violation = 0.3 * problem.lasso * wanted / point.objective
+    violation = max(violation, 0.3 * np.sqrt(problem.ridge * wanted / (np.count_nonzero(point.w) + 1)))
+    return ProximalSystem(problem, model, point.w, violation)
+
+
+class SparseBinaryObjective(BinaryObjective):
+    linear = False
+
+    def __init__(self, problem: Problem, factored: bool) -> None:
+        super().__init__(problem, factored)
+        self._store = None if factored else ColumnStore(problem.data)
+
+    def renewal_cost(self) -> float:
+        return min(super().renewal_cost(), 1)  # there is no L-BFGS memory to make up for a stale model
+
+    def renew(self, point: Point, passes: float, struggling: bool) -> None:
+        if self._store is None:
+            super().renew(point, passes, struggling)
+            assert isinstance(self.hessian, FactoredHessian)
+            self._quadratic: Model = MatrixModel(self.problem, self.hessian)
+        else:
+            self._choose_rows(point)
+            curvatures = np.concatenate(self.rows.collect(_curvatures))
+            self._quadratic = ColumnModel(self.problem, self._store, self.problem.C * curvatures[None], None)
+
+    def solve(self, point: Point) -> np.ndarray:
+        return self._quadratic.step(point.w, point.gradient, None)
+
+    def _dual_system(self, point: Point, rows: Blocks, plain_gap: float, wanted: float) -> ProximalSystem:
+        return _system(self.problem, self._quadratic, point, wanted)
+
+
+class SparseMultinomialObjective(MultinomialObjective):
+    linear = False
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._single = False
+        self._store = None if has_small_hessian(problem) else ColumnStore(problem.data)
+
+    def coarse(self) -> MultinomialObjective | None:
+        return super().coarse() if self._store is None else None
+
+    def _affordable(self, passes: float) -> type[Preconditioner]:
+        return FullHessian
+
+    def renewal_cost(self) -> float:
+        return 0.0
+
+    def renew(self, point: Point, passes: float, struggling: bool) -> None:
+        if self._store is None:
+            super().renew(point, passes, struggling)
+            assert isinstance(self._model, FullHessian)
+            self._quadratic: Model = MatrixModel(self.problem, self._model)
+        else:
+            self.rows = self._all_rows(point)
+            scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.collect(_sampled), strict=True))
+            probabilities = np.ascontiguousarray(probabilities.T)
+            weighted = self.problem.C * scales * probabilities
+            curvatures = weighted * np.maximum(1 - probabilities, 1e-16)
+            self._quadratic = ColumnModel(self.problem, self._store, curvatures, (weighted, probabilities))
+
+    def solve(self, point: Point) -> np.ndarray:
+        return self._quadratic.step(point.w, point.gradient, None)
+
+    def _mover(self, point: Point, plain_gap: float, wanted: float) -> ClassMover:
+        system = _system(self.problem, self._quadratic, point, wanted)
+        return ClassMover(self.problem, self.rows, system.solve, exact=self._store is None)
+
+
+def has_small_hessian(problem: Problem) -> bool:
+    """Whether the whole multinomial Hessian is cheap beside the sweeps that columns would need."""
+    limit = 300 if problem.data.whole is not None else np.inf
+    return FullHessian.cost(problem) < limit * pass_cost(problem)
+
+
+def _curvatures(rows: Any) -> np.ndarray:
+    return rows.curvatures
+
+
+def _sampled(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    return rows.scales, rows.probabilities
