@@ -12,6 +12,7 @@ from fastlin.data import targets
 from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset, local_dataset
 from fastlin.data.matrix import as_array, as_matrix
+from fastlin.data.svmlight import SvmlightFile
 from fastlin.data.team import Team, thread_count
 
 
@@ -38,6 +39,15 @@ def open_training(
     `classes`, sorted, may name more classes than y holds. X is not yet searched for NaN: a solver's first pass
     finds that for free, or it calls `Dataset.check_finite`.
     """
+    if isinstance(X, SvmlightFile):
+        if y is not None:
+            raise ValueError("An SvmlightFile holds its own labels: pass it to fit without y")
+        with (
+            X.mapped(n_jobs) as parsed,
+            open_training(parsed.X, parsed.y, sample_weight, offset, n_jobs=n_jobs, classes=classes) as training,
+        ):
+            yield training._replace(zero_based=parsed.zero_based)
+        return
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     with Team(thread_count(n_jobs)) as team:
