@@ -3,7 +3,8 @@
 #include <string.h>
 
 #if defined(__GNUC__)
-#define fl_prefetch(address) __builtin_prefetch(address)
+/* Without the empty asm, GCC finds that a function which only prefetches has no effect, and drops the calls to it. */
+#define fl_prefetch(address) do { __builtin_prefetch(address); __asm__ __volatile__(""); } while (0)
 #if defined(__AVX2__)
 #define FL_LANES 4
 #define fl_widen(p) ((fl_lanes){(p)[0], (p)[1], (p)[2], (p)[3]})
