@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
+
 import numpy as np
 
 from fastlin._kernels import rows
@@ -27,3 +30,18 @@ def without_empty_columns(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
     narrow = rows.csr(X.values[first:stop], numbers[X.columns[first:stop]], X.starts - X.starts[0], len(used), X.unit)
     whole = whole._replace(X=narrow if X.picks is None else narrow.pick(X.picks))
     return local_dataset(whole, data.n_classes, data.team, data.class_weights), used
+
+
+def with_empty_columns(weights: np.ndarray, used: np.ndarray | None, n_columns: int) -> np.ndarray:
+    """Weights for all columns, in memory that costs nothing where they are 0. NumPy would ask for huge pages."""
+    if used is None:
+        return weights
+    shape = (n_columns + 1, *weights.shape[1:])
+    options = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
+    pages = mmap.mmap(-1, 8 * int(np.prod(shape)), **options)
+    if hasattr(mmap, "MADV_NOHUGEPAGE"):
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+    full = np.frombuffer(pages).reshape(shape)
+    full[np.append(used, n_columns)] = weights
+    return full

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fastlin.data.team import Team
 
 BLOCK_WORK = 2**25  # values in one kernel call, which Ctrl-C has to wait for
 ROW_WORK = 8  # a row's loss costs about as much as this many values
+
+Result = TypeVar("Result")
 
 
 class Dataset(NamedTuple):
@@ -58,6 +60,13 @@ class Dataset(NamedTuple):
     def alone(self) -> Dataset:
         """The same rows without threads, for a fit that runs beside others."""
         return self if self.whole is None else local_dataset(self.whole, self.n_classes, ALONE, self.class_weights)
+
+    def side_by_side(self, job: Callable[[Dataset, int], Result], count: int) -> list[Result]:
+        """`job(rows, number)` for each number: a thread each while all threads have one, and then all threads each."""
+        shared = 0 if self.whole is None or self.work < THREADED_WORK else count - count % self.team.size
+        rows = self.alone() if shared else self
+        results = self.team.map(lambda number: job(rows, number), range(shared))
+        return results + [job(self, number) for number in range(shared, count)]
 
     def check_finite(self) -> None:
         """Raise a ValueError that names the first NaN or infinity, if there is one."""

@@ -1,4 +1,4 @@
-"""The progress bar of a certified fit."""
+"""Progress bars."""
 
 from __future__ import annotations
 
@@ -24,3 +24,10 @@ def gap_bar(name: str, tol: float | None) -> Iterator[Callable[[float], None]]:
             bar.update(min(max(-math.log10(gap or 1e-300), 0), digits) - bar.n)
 
         yield report
+
+
+@contextmanager
+def count_bar(name: str, total: int, shown: bool) -> Iterator[Callable[[], object]]:
+    """Yields a function that counts one fit."""
+    with Bar(total=total, desc=name, unit="fit", disable=not shown) as bar:
+        yield bar.update

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.data.compact import without_empty_columns
+from fastlin.data.compact import with_empty_columns, without_empty_columns
+from fastlin.data.dataset import Dataset
 from fastlin.solvers.choice import solve
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import Monitor
@@ -43,7 +42,7 @@ def fit(problem: Problem, settings: Settings, warm: np.ndarray | None = None) ->
     else:
         monitors = _fit_each_class(problem, settings, warm)
         weights = np.column_stack([monitor.weights for monitor in monitors])
-    return Result(weights if used is None else _spread_out(weights, used, n_columns), monitors)
+    return Result(with_empty_columns(weights, used, n_columns), monitors)
 
 
 def _fit_one(problem: Problem, settings: Settings, warm: np.ndarray | None) -> Monitor:
@@ -53,28 +52,10 @@ def _fit_one(problem: Problem, settings: Settings, warm: np.ndarray | None) -> M
 
 
 def _fit_each_class(problem: Problem, settings: Settings, warm: np.ndarray | None) -> list[Monitor]:
-    """Classes run side by side while there is one for every thread; those left over share the threads."""
-    data = problem.data
-
-    def fit_class(k: int, alone: bool) -> Monitor:
-        rows = (data.alone() if alone else data).one_against_rest(k)
-        monitor = _fit_one(problem._replace(data=rows), settings, None if warm is None else warm[:, k].copy())
+    def fit_class(rows: Dataset, k: int) -> Monitor:
+        start = None if warm is None else warm[:, k].copy()
+        monitor = _fit_one(problem._replace(data=rows.one_against_rest(k)), settings, start)
         monitor.duals = None  # they hold per-row arrays
         return monitor
 
-    side_by_side = 0 if data.whole is None or data.work < 2**16 else data.n_classes - data.n_classes % data.team.size
-    monitors = data.team.map(lambda k: fit_class(k, True), range(side_by_side))
-    return monitors + [fit_class(k, False) for k in range(side_by_side, data.n_classes)]
-
-
-def _spread_out(weights: np.ndarray, used: np.ndarray, n_columns: int) -> np.ndarray:
-    """Weights for all columns, in memory that costs nothing where they are 0. NumPy would ask for huge pages."""
-    shape = (n_columns + 1, *weights.shape[1:])
-    options = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
-    pages = mmap.mmap(-1, 8 * int(np.prod(shape)), **options)
-    if hasattr(mmap, "MADV_NOHUGEPAGE"):
-        with contextlib.suppress(OSError):
-            pages.madvise(mmap.MADV_NOHUGEPAGE)
-    full = np.frombuffer(pages).reshape(shape)
-    full[np.append(used, n_columns)] = weights
-    return full
+    return problem.data.side_by_side(fit_class, problem.data.n_classes)
