@@ -7,14 +7,17 @@ __version__ = "0.1.0"
 
 # Names load on first use: scikit-learn takes a second to import, and the command line often needs none of it.
 _HOMES = {
+    "CollinearityWarning": "errors",
     "GDClassifier": "estimators.gradient_descent",
     "LeastSquaresClassifier": "estimators.least_squares",
     "LinearSVC": "estimators.svm",
     "LinearSVCCV": "estimators.cross_validated",
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.cross_validated",
+    "NotSeparableError": "errors",
     "Perceptron": "estimators.perceptron",
     "SGDClassifier": "estimators.sgd",
+    "SeparationError": "errors",
     "SvmlightFile": "data.svmlight",
     "cross_entropy": "measures",
     "functional_margins": "measures",

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
 from fastlin.data.sources import Training
+from fastlin.errors import NotSeparableError
 from fastlin.estimators.certified import CertifiedClassifier
 from fastlin.estimators.parameters import one_of
-from fastlin.solvers.fit import Result
+from fastlin.solvers.fit import Result, Settings
+from fastlin.solvers.hard_margin import fit_hard_margin
 from fastlin.solvers.losses import LOSSES, Loss
+from fastlin.solvers.margin_bounds import Overlap, scattered
+from fastlin.solvers.problem import Problem
 
 
 class SupportVectorModel(CertifiedClassifier):
@@ -20,8 +27,23 @@ class SupportVectorModel(CertifiedClassifier):
     def _loss(self) -> Loss:
         return LOSSES[self.loss]
 
+    def _solve(self, problem: Problem, settings: Settings, warm: np.ndarray | None) -> Result:
+        return fit_hard_margin(problem, settings) if math.isinf(problem.C) else super()._solve(problem, settings, warm)
+
+    @contextmanager
+    def _training(self, *args: Any, **options: Any) -> Iterator[Training]:
+        """The solver's proof of an overlap leaves the fit in the user's rows and labels."""
+        with super()._training(*args, **options) as training:
+            try:
+                yield training
+            except Overlap as overlap:
+                raise _not_separable(overlap, training, self.fit_intercept) from None
+
     def _keep(self, result: Result, training: Training, C: float) -> None:
         super()._keep(result, training, C)
+        if math.isinf(self.objective_):  # a hard-margin fit ended before it found a separator
+            self.duality_gap_ = 1.0
+        C = 1.0 if math.isinf(C) else C
         whole = training.data.whole
         if len(self.classes_) > 2 or whole is None:
             return
@@ -39,6 +61,17 @@ class SupportVectorModel(CertifiedClassifier):
         self.support_ = support if whole.positions is None else whole.positions[support]
 
 
+def _not_separable(overlap: Overlap, training: Training, intercept: bool) -> NotSeparableError:
+    weights = scattered(overlap.numbers, overlap.shares, training.n_rows)
+    label = training.classes.tolist()[overlap.positive]
+    others = "the rest" if len(training.classes) > 2 else f"class {training.classes.tolist()[0]!r}"
+    message = (
+        f"No hyperplane{'' if intercept else ' through the origin'} separates class {label!r} from {others}, so there "
+        f"is no hard margin: use a finite C. This error's `weights` prove it with {np.count_nonzero(weights)} rows."
+    )
+    return NotSeparableError(message, weights, label)
+
+
 class LinearSVC(SupportVectorModel):
     """A linear SVM, one-vs-rest past two classes, fitted to a proved duality gap.
 
@@ -47,7 +80,8 @@ class LinearSVC(SupportVectorModel):
     Parameters
     ----------
     C : float, default=1.0
-        The weight of the loss against the penalty. `np.inf` is the hard margin.
+        The weight of the loss against the penalty. `np.inf` is the hard margin, the same for either loss: every
+        y · score is at least 1, or the fit raises `NotSeparableError`.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
     l1_ratio : float, default=0.0
         Above 0 it needs the squared hinge.
@@ -69,6 +103,8 @@ class LinearSVC(SupportVectorModel):
     >>> model = LinearSVC(loss="hinge", C=10, tol=1e-10).fit([[1.0], [3.0], [5.0]], ["no", "yes", "yes"])
     >>> model.coef_.round(4), model.intercept_.round(4), model.support_
     (array([[1.]]), array([-2.]), array([0, 1]))
+    >>> LinearSVC(C=np.inf).fit([[1.0], [3.0]], [0, 1]).dual_coef_.round(9)
+    array([[-0.5,  0.5]])
     """
 
     def __init__(
