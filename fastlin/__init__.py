@@ -18,6 +18,7 @@ _HOMES = {
     "Perceptron": "estimators.perceptron",
     "SGDClassifier": "estimators.sgd",
     "SeparationError": "errors",
+    "Summary": "estimators.summary",
     "SvmlightFile": "data.svmlight",
     "cross_entropy": "measures",
     "functional_margins": "measures",

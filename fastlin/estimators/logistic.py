@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
+import warnings
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from fastlin.data import scoring
+from fastlin.data import scoring, targets
+from fastlin.data.sources import Training, open_training
+from fastlin.errors import CollinearityWarning, SeparationError
 from fastlin.estimators.certified import CertifiedClassifier
+from fastlin.estimators.summary import Summary
+from fastlin.solvers.covariance import covariance
+from fastlin.solvers.fit import Result, Settings
 from fastlin.solvers.losses import LOGISTIC, Loss
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.separation import Separated
+from fastlin.solvers.unpenalised import DecrementMonitor, against_first_class, fit_unpenalised
 
 
 class LogisticModel(CertifiedClassifier):
@@ -16,6 +28,37 @@ class LogisticModel(CertifiedClassifier):
 
     def _loss(self) -> Loss:
         return LOGISTIC
+
+    def _solve(self, problem: Problem, settings: Settings, warm: np.ndarray | None) -> Result:
+        if not math.isinf(problem.C):
+            return super()._solve(problem, settings, warm)
+        try:
+            return fit_unpenalised(problem, settings, warm)
+        except Separated as found:
+            groups = [self._column_names(group) for group in found.groups]
+            kind = "every row" if found.complete else "some rows"
+            raise SeparationError(
+                f"The classes are separated by {', and by '.join(map(_listed, groups))}: the class of {kind} can be "
+                f"told without error ({'complete' if found.complete else 'quasi-complete'} separation), so the "
+                "unpenalised coefficients would be infinite. Use a finite C for a penalty, or remove those columns.",
+                self._column_names(sorted(column for group in found.groups for column in group)),
+            ) from None
+
+    def _keep(self, result: Result, training: Training, C: float) -> None:
+        super()._keep(result, training, C)
+        if isinstance(monitor := result.monitors[0], DecrementMonitor):
+            self.collinear_columns_ = monitor.redundant
+            if len(monitor.redundant):
+                message = (
+                    f"X is collinear in {_listed(self._column_names(monitor.redundant.tolist()))}: each is 0 or a "
+                    f"combination of earlier columns{' and the intercept' * bool(self.fit_intercept)}, and gets the "
+                    "coefficient 0. Predictions on such rows are unaffected. Remove them, or use a finite C."
+                )
+                warnings.warn(message, CollinearityWarning, stacklevel=4)
+
+    def _column_names(self, columns: Iterable[int]) -> list[Any]:
+        names = getattr(self, "feature_names_in_", None)
+        return [column if names is None else str(names[column]) for column in columns]
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The scores w·x + b + offset: one for each row, or past two classes one for each row and class."""
@@ -34,6 +77,11 @@ class LogisticModel(CertifiedClassifier):
         return self._apply(X, scoring.log_probabilities, offset)
 
 
+def _listed(columns: list[Any], most: int = 30) -> str:
+    shown = ", ".join(map(repr, columns[:most])) + f" and {len(columns) - most} more" * (len(columns) > most)
+    return f"column{'s' * (len(columns) > 1)} {shown}"
+
+
 class LogisticRegression(LogisticModel):
     """Logistic regression, multinomial past two classes, fitted to a proved duality gap.
 
@@ -42,7 +90,8 @@ class LogisticRegression(LogisticModel):
     Parameters
     ----------
     C : float, default=1.0
-        The weight of the loss against the penalty. `np.inf` fits without a penalty.
+        The weight of the loss against the penalty. `np.inf` fits without a penalty, or raises `SeparationError`
+        if that has no optimum.
     l1_ratio : float, default=0.0
         0 is the L2 penalty, 1 is L1, and anything between is the elastic net.
     fit_intercept : bool, default=True
@@ -76,6 +125,8 @@ class LogisticRegression(LogisticModel):
         The solvers that ran, joined by "+".
     history_ : dict of arrays
         "iteration", "seconds", "objective" and "gap". Before the last entry the last two may be estimates.
+    collinear_columns_ : ndarray
+        Only with `C=np.inf`: the indices of the columns that earlier ones make redundant. Their coefficients are 0.
 
     Examples
     --------
@@ -109,3 +160,50 @@ class LogisticRegression(LogisticModel):
         """Fit to the rows of X. For two classes, `offset` is a fixed part of each row's score."""
         self._fit(X, y, sample_weight, offset)
         return self
+
+    def summary(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        robust: bool = False,
+        level: float = 0.95,
+    ) -> Summary:
+        """Standard errors, tests and confidence intervals of a fit with `C=np.inf`, given the data of that fit.
+
+        Sample weights count repeats of a row. `robust` gives sandwich (HC0) errors, which need no correct model.
+
+        Examples
+        --------
+        >>> X, y = np.repeat([[0.0], [1.0]], 30, axis=0), np.repeat([0, 1, 0, 1], [20, 10, 10, 20])
+        >>> table = LogisticRegression(C=np.inf).fit(X, y).summary(X, y)
+        >>> table.coef.round(3), table.std_err.round(3)
+        (array([-0.693,  1.386]), array([0.387, 0.548]))
+        """
+        check_is_fitted(self, "coef_")
+        if not hasattr(self, "collinear_columns_"):
+            raise ValueError("A penalty biases the coefficients, so their p-values are not valid: fit with C=np.inf")
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, but it is {level!r}")
+        self._check_names(X, reset=False)
+        weights = np.vstack([self.coef_.T, self.intercept_])
+        W = weights if len(self.classes_) == 2 else against_first_class(weights)
+        with open_training(X, y, sample_weight, offset, n_jobs=self.n_jobs, classes=self.classes_) as training:
+            self._check_width(training.data.n_columns)
+            factors = targets.class_factors(self.class_weight, self.classes_, training.data.class_weights)
+            if factors is not None and not robust:
+                raise ValueError("Classical standard errors are not valid with class_weight: pass robust=True")
+            problem = self._problem(training, training.data, math.inf, offset is not None)
+            estimated, matrix = covariance(problem, W, self.objective_, robust, factors)
+        d, width = self.n_features_in_, W.shape[1]
+        shown = np.roll(np.arange(d + 1), 1) if self.fit_intercept else np.arange(d)
+        places = (np.argsort(shown)[estimated][:, None] + len(shown) * np.arange(width)).ravel()
+        full = np.full((len(shown) * width,) * 2, np.nan)
+        full[np.ix_(places, places)] = matrix
+        names = [*map(str, getattr(self, "feature_names_in_", [f"x{column}" for column in range(d)])), "intercept"]
+        coef = W[shown, 0] if width == 1 else W[shown].T
+        return Summary(
+            [names[row] for row in shown], self.classes_, coef, full, -self.objective_, training.n_rows, level, robust
+        )

@@ -10,8 +10,7 @@ import math
 import numpy as np
 
 from fastlin.data.block import Block
-from fastlin.data.compact import without_empty_columns
-from fastlin.data.used_columns import widened
+from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.solvers.active_set import ActiveSet
 from fastlin.solvers.fit import Result, Settings
 from fastlin.solvers.margin_bounds import MarginMonitor, Overlap, balanced, class_lows, is_proof
@@ -38,7 +37,7 @@ def fit_hard_margin(problem: Problem, settings: Settings) -> Result:
         with np.errstate(all="ignore"):  # every bound is checked before it counts
             _separate(pair, monitors[-1], settings.solver)
     weights = monitors[0].weights if len(monitors) == 1 else np.column_stack([each.weights for each in monitors])
-    return Result(widened(weights, used, problem.data.n_columns), list(monitors))
+    return Result(with_empty_columns(weights, used, problem.data.n_columns), list(monitors))
 
 
 def _separate(problem: Problem, monitor: MarginMonitor, solver: str) -> None:

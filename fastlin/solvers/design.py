@@ -1,0 +1,122 @@
+"""The columns of an unpenalised model: where they lie, their Gram matrices, and which of them are redundant."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fastlin._kernels import linalg
+from fastlin.data.block import Block, has_short_rows
+from fastlin.solvers.hessian import shifted
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.working_rows import spread_rows
+
+MAX_UNKNOWNS = 2000  # a Hessian takes their square, and Ctrl-C has to wait for its factorisation
+COLLINEAR = 1e-12  # the squared length of a unit combination of unit columns that counts as 0
+
+
+class Design(NamedTuple):
+    """Its coefficients are for the centred columns `kept`, with a column for each class but the first."""
+
+    centre: np.ndarray  # 0 without an intercept
+    units: np.ndarray  # each column's typical distance from its centre, and 1 for the intercept
+    kept: np.ndarray  # the independent columns of [X, 1]; the intercept's comes first
+
+    @classmethod
+    def of(cls, problem: Problem) -> Design:
+        data, d = problem.data, problem.data.n_columns
+        if (unknowns := d * (data.n_classes - 1)) > MAX_UNKNOWNS:
+            raise ValueError(
+                f"An unpenalised fit, C=np.inf, takes at most {MAX_UNKNOWNS} coefficients, but {d} columns and "
+                f"{data.n_classes} classes need {unknowns}: use a finite C, which has no such limit"
+            )
+        sample = spread_rows(data, 200).values
+        with np.errstate(all="ignore"):
+            # A median is exact for a constant column, 0 for a sparse one, and deaf to outliers.
+            centre = np.sort(sample, axis=0)[len(sample) // 2] if problem.intercept else np.zeros(d)
+            gram = data.blocks.sum(_plain_gram, centre)
+        if not np.isfinite(gram).all():
+            data.check_finite()
+            raise ValueError("X is so large that float64 overflows: give it smaller units")
+        distances = np.sort(np.abs(sample - centre), axis=0)
+        typical = distances[-1 - np.count_nonzero(distances, axis=0) // 2, np.arange(d)]
+        units = np.where(typical > 0, typical, np.sqrt(gram.diagonal()[:-1]))
+        order = np.roll(np.arange(d + 1), 1) if problem.intercept else np.arange(d)
+        return cls(centre, np.append(units, 1.0), order[independent_columns(gram[np.ix_(order, order)])])
+
+    def weights(self, coefficients: np.ndarray) -> np.ndarray:
+        """For the columns [X, 1] as they are stored."""
+        W = np.zeros((len(self.units), coefficients.shape[1]))
+        W[self.kept] = coefficients
+        W[-1] -= self.centre @ W[:-1]
+        return W
+
+    def coefficients(self, W: np.ndarray) -> np.ndarray:
+        return np.vstack([W[:-1], W[-1] + self.centre @ W[:-1]])[self.kept]
+
+    def gradient(self, stored: np.ndarray) -> np.ndarray:
+        """A gradient in the weights, as one in the coefficients."""
+        return shifted(stored, self.centre)[self.kept]
+
+    def gram(self, block: Block, scales: np.ndarray) -> np.ndarray:
+        return exact_gram(block, scales, self.centre)[np.ix_(self.kept, self.kept)]
+
+    def redundant(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.centre)), self.kept)
+
+
+def _plain_gram(block: Block, centre: np.ndarray) -> np.ndarray:
+    return exact_gram(block, np.ones(block.n_rows), centre)
+
+
+def exact_gram(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Short sparse rows are centred after the products, which loses a column far from 0. Those are done again."""
+    gram, X = block.gram(scales, centre), block.X
+    if X.sparse and has_short_rows(X.n_values, X.n_rows, X.n_columns):
+        far = np.flatnonzero(100 * gram.diagonal()[:-1] < centre**2 * gram[-1, -1])
+        for column in far:
+            probe = np.zeros(len(gram))
+            probe[column], probe[-1] = 1, -centre[column]
+            values = block.products(probe)
+            line = shifted(block.weighted_sum(scales * values), centre)
+            for other in far[far <= column]:
+                probe[:] = 0
+                probe[other], probe[-1] = 1, -centre[other]
+                line[other] = (scales * values) @ (values if other == column else block.products(probe))
+            gram[column] = gram[:, column] = line
+    return gram
+
+
+def inverse_root(gram: np.ndarray) -> np.ndarray | None:
+    """T with T @ T.T the inverse of `gram`, or None if that is singular as far as float64 can tell."""
+    diagonal = gram.diagonal()
+    if not (diagonal > 0).all():
+        return None
+    scale = diagonal**-0.5
+    factor = np.ascontiguousarray(gram * scale * scale[:, None])
+    if len(gram) and not linalg.factor(factor):
+        return None
+    root = solve_triangular(factor, np.eye(len(gram)), check_finite=False) if len(gram) else factor
+    return root * scale[:, None] if (np.einsum("ij,ij->j", root, root) * COLLINEAR < 1).all() else None
+
+
+def independent_columns(gram: np.ndarray) -> np.ndarray:
+    """The columns that are no combination of earlier ones."""
+    present = np.flatnonzero(gram.diagonal() > 0)
+    gram = gram[np.ix_(present, present)]
+    if inverse_root(gram) is not None:
+        return present
+    scale = gram.diagonal() ** -0.5
+    gram = gram * scale * scale[:, None]
+    root = np.zeros_like(gram)  # row k: the combination of kept columns that is the k-th orthonormal one
+    kept: list[int] = []
+    for column in range(len(gram)):
+        k = len(kept)
+        inside = root[:k, :k] @ gram[column, kept]
+        left, shares = 1 - inside @ inside, inside @ root[:k, :k]
+        if left > COLLINEAR * (1 + shares @ shares):
+            root[k, : k + 1] = np.append(-shares, 1) / np.sqrt(left)
+            kept.append(column)
+    return present[kept]
