@@ -129,6 +129,21 @@ def test_wide_sparse_data(intercept):
     assert "active_set" not in model.solver_
     assert_certified(model, X, y)
     proof_of(sp.vstack([X, X[[3]]]).tocsr(), np.append(y, 1 - y[3]), intercept)
+    between = sp.csr_array(np.full((1, 3), 1 / 3)) @ X[np.flatnonzero(y)[:3]]
+    proof_of(sp.vstack([X, between]).tocsr(), np.append(y, 0), intercept)
+
+
+def test_wide_data_in_bad_units():
+    X, y = separable(400, 2000)
+    X[:, 0] *= 1e4
+    X[:, 1] += 1e4
+    assert_certified(LinearSVC(C=np.inf).fit(X, y), X, y)
+
+
+def test_more_sparse_rows_than_columns():
+    X, _ = text_like(6000, 4200)
+    y = (X @ np.random.default_rng(1).standard_normal(4200) > 0).astype(int)
+    assert_certified(LinearSVC(C=np.inf).fit(X, y), X, y)
 
 
 def test_overlap_of_many_sparse_rows():

@@ -194,6 +194,20 @@ def test_a_far_row_is_no_separation(far):
     assert fitted(np.vstack([X, [[far]]]), np.append(y, plain > 0)).coef_[0, 0] == pytest.approx(plain, rel=1e-6)
 
 
+def test_a_row_that_is_far_in_two_columns_is_no_collinearity():
+    X, y = noisy(200, 2)
+    plain = fitted(X, y).coef_[0]
+    np.testing.assert_allclose(fitted(np.vstack([X, [1e9, 1e9]]), np.append(y, plain.sum() > 0)).coef_[0], plain, 1e-6)
+
+
+@pytest.mark.parametrize("row", [1, 49_999])
+def test_one_nan_among_many_rows(row):
+    X, y = noisy(50_000, 2)
+    X[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"NaN at row {row}, column 1"):
+        fitted(X, y)
+
+
 def test_ordinary_data_pay_for_no_search(monkeypatch):
     monkeypatch.delattr(unpenalised, "refuse_separation")
     X, y = noisy(80_000, 4)

@@ -35,10 +35,12 @@ class LogisticModel(CertifiedClassifier):
         try:
             return fit_unpenalised(problem, settings, warm)
         except Separated as found:
-            groups = [self._column_names(group) for group in found.groups]
+            alone = self._column_names(group[0] for group in found.groups if len(group) == 1)
+            culprits = ["each of " * (len(alone) > 1) + _listed(alone)] if alone else []
+            culprits += [_listed(self._column_names(group)) + " together" for group in found.groups if len(group) > 1]
             kind = "every row" if found.complete else "some rows"
             raise SeparationError(
-                f"The classes are separated by {', and by '.join(map(_listed, groups))}: the class of {kind} can be "
+                f"The classes are separated by {', and by '.join(culprits)}: the class of {kind} can be "
                 f"told without error ({'complete' if found.complete else 'quasi-complete'} separation), so the "
                 "unpenalised coefficients would be infinite. Use a finite C for a penalty, or remove those columns.",
                 self._column_names(sorted(column for group in found.groups for column in group)),

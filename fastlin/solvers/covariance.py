@@ -24,6 +24,7 @@ def covariance(
     design = Design.of(problem)
     point = likelihood(problem.data, design, design.coefficients(W))
     if not abs(point.loss - loss) <= 1e-8 * loss:
+        problem.data.check_finite()
         raise ValueError(OTHER_DATA.format(-point.loss, -loss))
     root = inverse_root(point.rows.sum(information, design))
     if root is None:

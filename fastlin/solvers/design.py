@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fastlin._kernels import linalg
+from fastlin._kernels import linalg, passes
 from fastlin.data.block import Block, has_short_rows
 from fastlin.solvers.hessian import shifted
+from fastlin.solvers.one_vs_rest import require_finite
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.working_rows import spread_rows
 
 MAX_UNKNOWNS = 2000  # a Hessian takes their square, and Ctrl-C has to wait for its factorisation
 COLLINEAR = 1e-12  # the squared length of a unit combination of unit columns that counts as 0
+CLEAR = 1e-6  # and one that is far from 0
+TOO_LARGE = "X is so large that float64 overflows: give it smaller units"
 
 
 class Design(NamedTuple):
@@ -32,18 +35,21 @@ class Design(NamedTuple):
                 f"An unpenalised fit, C=np.inf, takes at most {MAX_UNKNOWNS} coefficients, but {d} columns and "
                 f"{data.n_classes} classes need {unknowns}: use a finite C, which has no such limit"
             )
-        sample = spread_rows(data, 200).values
-        with np.errstate(all="ignore"):
-            # A median is exact for a constant column, 0 for a sparse one, and deaf to outliers.
-            centre = np.sort(sample, axis=0)[len(sample) // 2] if problem.intercept else np.zeros(d)
-            gram = data.blocks.sum(_plain_gram, centre)
-        if not np.isfinite(gram).all():
-            data.check_finite()
-            raise ValueError("X is so large that float64 overflows: give it smaller units")
+        sample = spread_rows(data, max(200, min(2 * d, 1000))).values
+        require_finite(np.vdot(sample, sample), data, TOO_LARGE)
+        # A median is exact for a constant column, 0 for a sparse one, and deaf to outliers.
+        centre = np.sort(sample, axis=0)[len(sample) // 2] if problem.intercept else np.zeros(d)
         distances = np.sort(np.abs(sample - centre), axis=0)
         typical = distances[-1 - np.count_nonzero(distances, axis=0) // 2, np.arange(d)]
-        units = np.where(typical > 0, typical, np.sqrt(gram.diagonal()[:-1]))
         order = np.roll(np.arange(d + 1), 1) if problem.intercept else np.arange(d)
+        if typical.all():  # columns that are clearly independent on some rows are so on all
+            rows = np.column_stack([sample - centre, np.ones(len(sample))])[:, order]
+            if inverse_root(rows.T @ rows, CLEAR) is not None:
+                return cls(centre, np.append(typical, 1.0), order)
+        with np.errstate(all="ignore"):
+            gram = data.blocks.sum(_tamed_gram, centre, np.append(np.where(typical > 0, typical**-2.0, 0), 0))
+        require_finite(gram.trace(), data, TOO_LARGE)
+        units = np.where(typical > 0, typical, np.sqrt(gram.diagonal()[:-1]))
         return cls(centre, np.append(units, 1.0), order[independent_columns(gram[np.ix_(order, order)])])
 
     def weights(self, coefficients: np.ndarray) -> np.ndarray:
@@ -67,8 +73,11 @@ class Design(NamedTuple):
         return np.setdiff1d(np.arange(len(self.centre)), self.kept)
 
 
-def _plain_gram(block: Block, centre: np.ndarray) -> np.ndarray:
-    return exact_gram(block, np.ones(block.n_rows), centre)
+def _tamed_gram(block: Block, centre: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """Far rows are scaled down: beside one that is huge in two columns, those would look like multiples."""
+    spreads = np.empty(block.n_rows)
+    passes.spreads(block.X, np.append(centre, 0), metric, spreads)
+    return exact_gram(block, 1 / np.maximum(spreads / (1e4 * len(metric)), 1), centre)
 
 
 def exact_gram(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -89,7 +98,7 @@ def exact_gram(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndarr
     return gram
 
 
-def inverse_root(gram: np.ndarray) -> np.ndarray | None:
+def inverse_root(gram: np.ndarray, least: float = COLLINEAR) -> np.ndarray | None:
     """T with T @ T.T the inverse of `gram`, or None if that is singular as far as float64 can tell."""
     diagonal = gram.diagonal()
     if not (diagonal > 0).all():
@@ -99,7 +108,7 @@ def inverse_root(gram: np.ndarray) -> np.ndarray | None:
     if len(gram) and not linalg.factor(factor):
         return None
     root = solve_triangular(factor, np.eye(len(gram)), check_finite=False) if len(gram) else factor
-    return root * scale[:, None] if (np.einsum("ij,ij->j", root, root) * COLLINEAR < 1).all() else None
+    return root * scale[:, None] if (np.einsum("ij,ij->j", root, root) * least < 1).all() else None
 
 
 def independent_columns(gram: np.ndarray) -> np.ndarray:

@@ -12,11 +12,12 @@ import numpy as np
 from fastlin.data.block import Block
 from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.solvers.active_set import ActiveSet
+from fastlin.solvers.design import TOO_LARGE
 from fastlin.solvers.fit import Result, Settings
 from fastlin.solvers.margin_bounds import MarginMonitor, Overlap, balanced, class_lows, is_proof
 from fastlin.solvers.problem import Problem
-from fastlin.solvers.rising_c import raise_c
-from fastlin.solvers.working_rows import Copied, copied, joined, lowest, spread_rows
+from fastlin.solvers.wide_margin import solve_wide
+from fastlin.solvers.working_rows import Copied, copied, joined, lowest, spread_rows, working_count
 
 QUICK = 2e8  # rank^2 * columns: up to here the exact method is the quicker on any shape
 TALL_COLUMNS = 1000  # and up to here on tall dense data, where it reads few rows
@@ -35,7 +36,10 @@ def fit_hard_margin(problem: Problem, settings: Settings) -> Result:
         pair = problem._replace(data=data if data.n_classes == 2 else data.one_against_rest(positive), C=1.0)
         monitors.append(MarginMonitor(pair, settings, positive))
         with np.errstate(all="ignore"):  # every bound is checked before it counts
-            _separate(pair, monitors[-1], settings.solver)
+            try:
+                _separate(pair, monitors[-1], settings.solver)
+            except OverflowError:
+                raise ValueError(TOO_LARGE) from None
     weights = monitors[0].weights if len(monitors) == 1 else np.column_stack([each.weights for each in monitors])
     return Result(with_empty_columns(weights, used, problem.data.n_columns), list(monitors))
 
@@ -48,28 +52,25 @@ def _separate(problem: Problem, monitor: MarginMonitor, solver: str) -> None:
     if data.whole is None and not possible:
         limit = math.isqrt(MAX_VALUES)
         raise ValueError(f"The hard margin, C=np.inf, takes at most {limit} columns of a Dask collection")
-    exact_first = data.whole is None or (solver != "dual_cd" and (tall or rank**2 * data.n_columns <= QUICK))
-    if not exact_first:
-        raise_c(problem, monitor, solver, relieved=possible and solver != "dual_cd")
-    if possible and solver != "dual_cd" and not monitor.done:
-        monitor.solvers.append("active_set")
+    if data.whole is not None and (solver == "dual_cd" or not (tall or rank**2 * data.n_columns <= QUICK)):
+        solve_wide(problem, monitor, solver, relieved=possible)
+    if possible and not monitor.done:
+        monitor.note_solvers("active_set")
         _solve_exactly(problem, monitor, rescaled=False)
         if monitor.objective == math.inf and not monitor.done:
             # The columns' units defeated float64. Whether a separator exists does not depend on them.
             _solve_exactly(problem, monitor, rescaled=True)
-    if monitor.n_iter == 0:
-        raise ValueError('solver="dual_cd" does not take Dask collections: use solver="auto"')
 
 
 def _solve_exactly(problem: Problem, monitor: MarginMonitor, rescaled: bool) -> None:
     """Solve on some rows, replace the inactive ones by those with the lowest margins, and repeat."""
     data, d = problem.data, problem.data.n_columns
-    count = max(2 * d, min(2**15 // d, 2000))
+    count = working_count(d, d)
     found = spread_rows(data, count)
     centre = np.median(found.values, axis=0) if problem.intercept else np.zeros(d)
     reach = np.abs(found.values - centre).max(axis=0)
     if not reach.max() < 1e150:
-        raise ValueError("X is so large that float64 overflows: give it smaller units")
+        raise OverflowError
     units = np.where(reach > 0, reach, 1.0) if rescaled else np.full(d, 2.0 ** np.frexp(reach.max())[1])
     constant = float(np.median((reach / units)[reach > 0])) if reach.any() else 1.0
     system = ActiveSet(d + problem.intercept, data.n_rows, problem.intercept)
@@ -79,7 +80,7 @@ def _solve_exactly(problem: Problem, monitor: MarginMonitor, rescaled: bool) -> 
         signs = 2 * found.labels - 1
         rows *= signs[:, None]
         moved = system.solve(rows, np.ones(len(rows)), 2 * found.numbers + found.labels)
-        if not moved and monitor.n_iter and not rescaled:
+        if not moved:
             return
         numbers, labels = np.divmod(system.names[system.active], 2)
         shares = balanced(system.duals, labels, problem.intercept)
@@ -99,7 +100,7 @@ def _solve_exactly(problem: Problem, monitor: MarginMonitor, rescaled: bool) -> 
         monitor.offer_direction(w, np.min(lows, axis=0), size)
         # Meeting `tol` does not end this: a few more rounds make the support vectors exact.
         monitor.end_iteration()
-        if monitor.n_iter >= monitor.max_iter or not moved:
+        if monitor.n_iter >= monitor.max_iter:
             return
 
 

@@ -42,6 +42,9 @@ class MarginMonitor(Monitor):
     def converged(self) -> bool:
         return self.tol is not None and self.objective < math.inf and self.relative_gap <= self.tol
 
+    def note_solvers(self, *names: str) -> None:
+        self.solvers += [name for name in names if name not in self.solvers]
+
     def offer_direction(self, w: np.ndarray, lows: np.ndarray, size: float) -> None:
         """`lows` are each class's least margin, and `size` bounds |w| . |x| on the rows near them."""
         w, margin = w.copy(), lows.min()

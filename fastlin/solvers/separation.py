@@ -15,11 +15,12 @@ from fastlin.data.dataset import Dataset
 from fastlin.solvers.active_set import ActiveSet
 from fastlin.solvers.design import Design
 from fastlin.solvers.likelihood import class_scores
-from fastlin.solvers.working_rows import Copied, copied, joined, lowest
+from fastlin.solvers.working_rows import Copied, copied, joined, lowest, working_count
 
 MAX_ROUNDS = 200
 SMALL_GROUP = 16  # columns; a larger group is named as it is, without a search for idle members
 MAX_GROUPS = 50
+MAX_MISSES = 8
 
 
 class Separated(Exception):
@@ -40,14 +41,15 @@ def refuse_separation(data: Dataset, design: Design, coefficients: np.ndarray) -
     sizes = np.abs(direction).max(axis=1) * design.units[design.kept]
     order = (-sizes).argsort()[: np.count_nonzero(sizes > 1e-9 * sizes.max())]
     suspects = [column for column in design.kept[order].tolist() if column < data.n_columns]
-    groups: list[list[int]] = []
-    while suspects and len(groups) < MAX_GROUPS and (group := search.least_group(suspects, not groups)):
-        groups.append(sorted(group))
-        suspects = [column for column in suspects if column not in group]
-        if len(group) > SMALL_GROUP:
-            break
-    if groups:
-        raise Separated(sorted(groups), complete)
+    if not suspects:
+        return
+    groups, misses = [search.least_group(suspects, True)], 0
+    suspects = [column for column in suspects if column not in groups[0]]
+    while suspects and len(groups) < MAX_GROUPS and misses < MAX_MISSES:  # each rare category separates by itself
+        group = search.least_group(suspects[:2], False)
+        groups, misses = groups + [group] * bool(group), misses + (not group)
+        suspects = [column for column in suspects if column not in (group or suspects[:1])]
+    raise Separated(sorted(map(sorted, groups)), complete)
 
 
 class Search:
@@ -85,7 +87,7 @@ class Search:
             return None
         system = ActiveSet(len(total), data.n_rows * data.n_classes)
         rows, names = total[None] / np.linalg.norm(total), np.array([-1])
-        share = max(2 * len(total), min(2**15 // data.n_columns, 2000)) / data.n_rows
+        share = working_count(len(total), data.n_columns) / data.n_rows
         for _ in range(MAX_ROUNDS):
             moved = system.solve(rows, (names < 0) * 1.0, names)
             if system.infeasible:

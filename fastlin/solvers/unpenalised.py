@@ -12,11 +12,12 @@ import math
 import numpy as np
 
 from fastlin.data.dataset import Dataset
-from fastlin.solvers.design import Design, inverse_root
+from fastlin.solvers.design import TOO_LARGE, Design, inverse_root
 from fastlin.solvers.fit import Result, Settings
 from fastlin.solvers.likelihood import Likelihood, information, largest_shift, likelihood, with_first_class
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.monitor import ROUNDING, Monitor
+from fastlin.solvers.one_vs_rest import require_finite
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.separation import refuse_separation
 
@@ -49,6 +50,7 @@ class Newton:
     def renew(self, hessian: np.ndarray | None = None) -> None:
         self.fresh = hessian is None
         self.hessian = self.point.rows.sum(information, self.design) if hessian is None else hessian
+        require_finite(self.point.loss + self.hessian.trace(), self.data, TOO_LARGE)
         self._cholesky = Cholesky(self.hessian)
         self._aim()
 

@@ -27,6 +27,11 @@ def joined(parts: Sequence[Copied]) -> Copied:
     return Copied(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def working_count(unknowns: int, n_columns: int) -> int:
+    """How many rows to copy in a round: twice the unknowns, more while that is cheap, and fewer where it is large."""
+    return min(max(2 * unknowns, min(2**15 // n_columns, 2000)), max(2**22 // n_columns, 8))
+
+
 def spread_rows(data: Dataset, count: int) -> Copied:
     """About `count` rows from all over the data, with some of every class."""
     return joined(data.blocks.collect(_spread, count / data.n_rows))
