@@ -11,9 +11,17 @@ import statsmodels.api as sm
 from scipy.optimize import linprog
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from threadpoolctl import threadpool_limits
 
 from fastlin import CollinearityWarning, LogisticRegression, SeparationError
 from fastlin.solvers import unpenalised
+
+
+@pytest.fixture(autouse=True, scope="module")
+def serial_blas():
+    """On a busy machine, statsmodels' small products spend their time waiting for BLAS's threads."""
+    with threadpool_limits(1):
+        yield
 
 
 def noisy(n, d, seed=0, classes=2):
@@ -124,6 +132,11 @@ def test_collinear_columns_are_named_and_left_out(store):
     assert model.collinear_columns_.tolist() == [2, 3, 4, 44] and not model.coef_[0, [2, 3, 4, 44]].any()
     np.testing.assert_allclose(table.std_err[~np.isnan(table.std_err)], reference.bse, rtol=1e-6)
     assert str(table).count("collinear") == 4
+
+
+def test_hundreds_of_columns():
+    X, y = noisy(2000, 270)
+    assert_same(fitted(X, y).summary(X, y), sm.Logit(y, sm.add_constant(X)).fit(disp=0))
 
 
 def test_nearly_collinear_columns_stay():

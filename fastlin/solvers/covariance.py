@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastlin.solvers.design import Design, inverse_root
+from fastlin.solvers.design import PANEL, Design, inverse_root
 from fastlin.solvers.likelihood import gradient_squares, information, likelihood
 from fastlin.solvers.problem import Problem
 
@@ -36,5 +36,10 @@ def covariance(
     width = W.shape[1]
     spread = design.weights(root.reshape(len(design.kept), width * len(root)))[design.kept].reshape(root.shape)
     if not robust:
-        return design.kept, spread @ spread.T
-    return design.kept, spread @ (root.T @ point.rows.sum(gradient_squares, design, factors) @ root) @ spread.T
+        return design.kept, _product(spread, spread.T)
+    bread = _product(spread, root.T)
+    return design.kept, _product(_product(bread, point.rows.sum(gradient_squares, design, factors)), bread.T)
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.vstack([part @ right for part in np.array_split(left, len(left) // PANEL + 1)])

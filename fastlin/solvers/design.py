@@ -17,7 +17,8 @@ from fastlin.solvers.working_rows import spread_rows
 MAX_UNKNOWNS = 2000  # a Hessian takes their square, and Ctrl-C has to wait for its factorisation
 COLLINEAR = 1e-12  # the squared length of a unit combination of unit columns that counts as 0
 CLEAR = 1e-6  # and one that is far from 0
-TOO_LARGE = "X is so large that float64 overflows: give it smaller units"
+PANEL = 256  # columns in one BLAS call, which Ctrl-C has to wait for
+TOO_LARGE = "X is so large, or so small, that float64 overflows: give it units nearer 1"
 
 
 class Design(NamedTuple):
@@ -107,7 +108,10 @@ def inverse_root(gram: np.ndarray, least: float = COLLINEAR) -> np.ndarray | Non
     factor = np.ascontiguousarray(gram * scale * scale[:, None])
     if len(gram) and not linalg.factor(factor):
         return None
-    root = solve_triangular(factor, np.eye(len(gram)), check_finite=False) if len(gram) else factor
+    root = np.eye(len(gram))
+    for stop in range(PANEL, len(gram) + PANEL, PANEL):
+        panel = root[:stop, stop - PANEL : stop]
+        panel[:] = solve_triangular(factor[:stop, :stop], panel, check_finite=False)
     return root * scale[:, None] if (np.einsum("ij,ij->j", root, root) * least < 1).all() else None
 
 

@@ -24,8 +24,8 @@ from fastlin.solvers.overlap import OverlapSearch
 from fastlin.solvers.problem import Problem
 
 STAGES = 14
-GUESSES = 100  # after one stage
-PATIENCE = 6  # guesses in a row that improve neither bound
+GUESSES = 200  # after one stage
+PATIENCE = 12  # guesses in a row that improve neither bound
 DAMPING = 1e-6  # of a row's squared norm, since the guessed rows may be dependent
 
 
@@ -46,8 +46,8 @@ def solve_wide(problem: Problem, monitor: MarginMonitor, solver: str, relieved: 
         if monitor.end_iteration() or support.settle(duals * soft.C):
             return
         if monitor.objective < math.inf:  # the gap is of the first order in the slacks, which are duals / 2 C
-            rise = min(max(4 * monitor.relative_gap / (monitor.tol or 1e-8), 3), 100)
-            accuracy = max(accuracy / 100, 1e-12)
+            rise = min(max(4 * monitor.relative_gap / (monitor.tol or 1e-8), 3), 10)
+            accuracy = max(accuracy / 10, 1e-12)
         else:
             rise = 10
             # On separable data the penalty comes to be all of the objective; on others, none of it.
@@ -89,6 +89,7 @@ class Support:
     def settle(self, duals: np.ndarray) -> bool:
         """Improve the guess while that helps. True ends the fit."""
         monitor, guess, idle, nearest = self.monitor, np.flatnonzero(duals > 0), 0, math.inf
+        room, joined = len(duals), len(guess)
         for _ in range(GUESSES):
             if not 0 < len(guess) <= 1.5 * self.problem.data.n_columns or idle >= PATIENCE:
                 break
@@ -100,8 +101,12 @@ class Support:
             if monitor.end_iteration():
                 return True
             shortfall = 1 - margins.min()
-            idle = 0 if shortfall < 0.9 * nearest or monitor.bound > 1.001 * bound else idle + 1
-            nearest, guess = min(nearest, shortfall), np.flatnonzero(np.where(duals == 0, margins < 1, duals > 0))
+            idle = 0 if shortfall < 0.9 * nearest or monitor.bound > bound * (1 + 1e-9) else idle + 1
+            nearest, violated = min(nearest, shortfall), np.flatnonzero((duals == 0) & (margins < 1))
+            if monitor.bound == bound and duals.min() < 0:  # too many joined: let the rest settle, then admit fewer
+                room, violated = max(joined // 2, 8) if joined else room, violated[:0]
+            violated = violated[margins[violated].argsort()[:room]]
+            guess, joined = np.union1d(np.flatnonzero(duals > 0), violated), len(violated)
         return False
 
     def _level(self, guess: np.ndarray, duals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
