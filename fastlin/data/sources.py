@@ -51,9 +51,27 @@ def open_training(
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     with Team(thread_count(n_jobs)) as team:
-        whole, classes = labelled_block(X, y, sample_weight, offset, classes, team, owner)
-        data = local_dataset(whole, len(classes), team)
-        yield Training(without_weightless_rows(data), classes, whole.n_rows)
+        if is_dask(X):
+            from fastlin.data.cluster.training import cluster_dataset
+
+            data, classes = cluster_dataset(X, y, sample_weight, offset, classes, team)
+        else:
+            whole, classes = labelled_block(X, y, sample_weight, offset, classes, team, owner)
+            data = local_dataset(whole, len(classes), team)
+        yield Training(data if sample_weight is None else without_weightless_rows(data), classes, data.n_rows)
+
+
+def is_dask(value: Any) -> bool:
+    """Whether it is a Dask collection, told without importing Dask."""
+    return type(value).__module__.startswith("dask.")
+
+
+def class_numbers(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The place of each label among the sorted classes."""
+    unknown = found[~np.isin(found, classes)]
+    if len(unknown):
+        raise ValueError(f"y has the labels {unknown.tolist()}, which are not among the classes {classes.tolist()}")
+    return np.searchsorted(classes, found).astype(np.int32)
 
 
 def labelled_block(
@@ -62,10 +80,7 @@ def labelled_block(
     matrix = as_matrix(as_array(X, owner), team, for_fit=True)
     found, labels = targets.encode(targets.as_labels(y, matrix.n_rows))
     if classes is not None:
-        unknown = found[~np.isin(found, classes)]
-        if len(unknown):
-            raise ValueError(f"y has the labels {unknown.tolist()}, which are not among the classes {classes.tolist()}")
-        labels = np.searchsorted(classes, found).astype(np.int32)[labels]
+        labels = class_numbers(found, classes)[labels]
     weights = targets.as_weights(sample_weight, matrix.n_rows)
     offsets = targets.as_row_values(offset, matrix.n_rows, "offset")
     return Block(matrix, labels, weights, offsets), found if classes is None else classes

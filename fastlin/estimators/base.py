@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlin.data import scoring, targets
 from fastlin.data.matrix import as_array, is_plain
-from fastlin.data.sources import Training, open_training
+from fastlin.data.results import accuracy, check_width, results_for
+from fastlin.data.row_numbers import rows_counted_from
+from fastlin.data.sources import Training, is_dask, open_training
+from fastlin.data.svmlight import SvmlightFile
+from fastlin.data.svmlight.scoring import aligned, model_blocks
 from fastlin.estimators.parameters import Rule, check_parameters
 
 
@@ -53,6 +57,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 for name in [name for name in before if name.endswith("_")]:
                     delattr(self, name)
             self._check_names(X, reset=not resume)
+            if resume and isinstance(X, SvmlightFile):
+                X = aligned(X, self.n_features_in_, getattr(self, "zero_based_", None))
             n_jobs = getattr(self, "n_jobs", None)
             with open_training(X, y, sample_weight, offset, n_jobs=n_jobs, classes=classes, owner=self) as training:
                 if resume:
@@ -75,6 +81,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _check_names(self, X: Any, reset: bool) -> None:
         if is_plain(X) and "feature_names_in_" not in self.__dict__:
             return
+        if is_dask(X) and hasattr(X, "columns"):
+            X = X._meta  # an empty pandas frame with the same columns
         try:
             validate_data(self, X, "no_validation", reset=reset, skip_check_array=True, ensure_2d=False)
         except ValueError as error:
@@ -85,25 +93,40 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(str(error) + "\n".join(moved[:5] + ["- ..."] * (len(moved) > 5))) from None
 
     def _check_width(self, n_columns: int) -> None:
-        if n_columns != self.n_features_in_:
-            raise ValueError(
-                f"X has {n_columns} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        check_width(n_columns, self.n_features_in_, type(self).__name__)
 
-    def _apply(self, X: Any, finish: scoring.Finish, offset: Any = None) -> np.ndarray:
+    def _apply(self, X: Any, finish: scoring.Finish, offset: Any = None) -> Any:
+        """`finish` of the scores: an array, or for a Dask collection a lazy one."""
         if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
         self._check_names(X, reset=False)
-        X = as_array(X, self)
-        self._check_width(X.shape[1])
-        offsets = None if offset is None else self._offsets(offset, X.shape[0])
-        return scoring.apply_model(X, self.coef_, self.intercept_, offsets, finish, getattr(self, "n_jobs", None))
-
-    def _offsets(self, offset: Any, n_rows: int) -> np.ndarray | None:
-        if len(self.classes_) > 2:
+        if offset is not None and len(self.classes_) > 2:
             raise ValueError(f"offset needs two classes, but there are {len(self.classes_)}")
-        return targets.as_row_values(offset, n_rows, "offset")
+        model = (type(self).__name__, self.coef_, self.intercept_, finish)
+        if is_dask(X):
+            from fastlin.data.cluster import partitions
+            from fastlin.data.cluster.scoring import apply_lazily
+
+            self._check_width(partitions.width_of(X) or self.n_features_in_)
+            return apply_lazily(X, offset, partial(results_for, *model, 1), self._no_results(finish))
+        n_jobs = getattr(self, "n_jobs", None)
+        if not isinstance(X, SvmlightFile):
+            return results_for(*model, n_jobs, as_array(X, self), offset)
+        if offset is not None:
+            raise ValueError("Predictions from an SvmlightFile take no offset: use load_svmlight")
+        return np.concatenate([self._no_results(finish), *(results for results, _ in self._by_block(X, finish))])
+
+    def _no_results(self, finish: scoring.Finish) -> np.ndarray:
+        return finish(np.zeros((1, len(self.coef_)) if len(self.coef_) > 1 else 1))[:0]
+
+    def _by_block(self, file: SvmlightFile, finish: scoring.Finish) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(the results, the file's own labels) for each block of the file."""
+        n_jobs = getattr(self, "n_jobs", None)
+        with closing(model_blocks(file, self.n_features_in_, getattr(self, "zero_based_", None), n_jobs)) as blocks:
+            for first, X, y in blocks:
+                with rows_counted_from(first):
+                    results = scoring.apply_model(X, self.coef_, self.intercept_, None, finish, n_jobs)
+                yield results, y
 
     def _labels(self, X: Any, offset: Any = None) -> np.ndarray:
         return self._apply(X, partial(scoring.labels_of, getattr(self, "classes_", None)), offset)
@@ -115,3 +138,19 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score. Of two classes, a score of 0 gives the positive one."""
         return self._labels(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows, or of their weight, predicted rightly. An SvmlightFile holds its own labels."""
+        if y is None and isinstance(X, SvmlightFile):
+            check_is_fitted(self, "coef_")
+            hits = [found == labels for found, labels in self._by_block(X, partial(scoring.labels_of, self.classes_))]
+            if not hits:
+                raise ValueError("The file holds no rows to score")
+            return float(np.average(np.concatenate(hits), weights=sample_weight))
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self, "coef_")
+        self._check_names(X, reset=False)
+        with open_training(X, y, sample_weight) as training:
+            self._check_width(training.data.n_columns)
+            return accuracy(training, self.coef_, self.intercept_, self.classes_)

@@ -1,0 +1,1 @@
+"""Rows in Dask collections. Importing this package imports Dask, so it waits until such rows are met."""
