@@ -144,7 +144,7 @@ def test_only_the_logistic_loss_has_probabilities():
     assert hasattr(SGDClassifier("log_loss"), "predict_proba")
 
 
-@pytest.mark.parametrize("n_rows", [1, 2, 255, 256, 257, 40_000])
+@pytest.mark.parametrize("n_rows", [1, 2, 255, 256, 257, 40_000, 70_001])
 def test_an_epoch_visits_each_row_once(n_rows):
     X, y = sp.eye_array(n_rows, format="csr"), np.ones(n_rows, int)
     model = SGDClassifier(alpha=0, fit_intercept=False, learning_rate="constant", eta0=0.25)
@@ -152,6 +152,6 @@ def test_an_epoch_visits_each_row_once(n_rows):
 
 
 def test_every_order_of_a_few_rows_is_as_likely():
-    orders = np.array([order.permuted(4, 8, seed, 0, 256) for seed in range(12_000)])
+    orders = np.array([order.permuted(4, 1, 8, seed, 0, 256) for seed in range(12_000)])
     counts = np.unique(orders, axis=0, return_counts=True)[1]
     assert len(counts) == 24 and chisquare(counts).pvalue > 1e-3

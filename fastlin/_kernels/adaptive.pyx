@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 
 import numpy as np
 
-from fastlin._kernels.losses cimport dual_step, loss_value
+from fastlin._kernels.losses cimport dual_step
 from fastlin._kernels.rows cimport Row, Rows, column, pointer, prefetch_weights, value
 from fastlin._kernels.shrink cimport shrink
 from fastlin._kernels.visits cimport Visit, Walk, coming_row, visit
@@ -90,7 +90,7 @@ def run(
     const double[::1] centres,
     const int32_t[::1] slots,
 ):
-    """Take a step on each row in `order`. Returns the weighted sum of the losses met, NaN if a score is not finite.
+    """Take a step on each row in `order`. Returns the margin that each had before its step.
 
     The columns `centred` have `centres` taken off; `slots` gives each column's place among them, or -1.
     """
@@ -106,8 +106,10 @@ def run(
     cdef const int32_t* slot_of = &slots[0] if n_centred else NULL
     cdef const double* origin = pointer(start)
     cdef Totals now = (<Totals*> &totals[0])[0]
-    cdef double x, score, curvature, norm, rate, ridge, lasso, least, pull, push, extra, share, unused, losses = 0
+    cdef double x, score, curvature, norm, rate, ridge, lasso, least, pull, push, extra, share, unused
     cdef Visit at
+    result = np.empty(walk.length)
+    cdef double[::1] margins = result
     with nogil:
         for turn in range(walk.length):
             at = visit(X, &walk, turn)
@@ -149,9 +151,9 @@ def run(
             share = now.steps * now.steps  # the early steps fade from the average
             now.share_sum += share
             now.time_sum += share * now.time
-            losses += at.weight * loss_value(loss, at.sign * score) + 0 * score
+            margins[turn] = at.sign * score
     (<Totals*> &totals[0])[0] = now
-    return losses
+    return result
 
 
 def model(const double[:, ::1] state, const double[::1] totals, settings):

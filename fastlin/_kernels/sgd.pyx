@@ -7,7 +7,9 @@ The last entry of `sums` is the intercept, and that of `lags` is its sum over th
 from libc.math cimport pow, sqrt
 from libc.stdint cimport int32_t
 
-from fastlin._kernels.losses cimport loss_slope, loss_value
+import numpy as np
+
+from fastlin._kernels.losses cimport loss_slope
 from fastlin._kernels.rows cimport Row, Rows, add_scaled, column, dot, pointer, prefetch_weights, value
 from fastlin._kernels.shrink cimport shrink
 from fastlin._kernels.visits cimport Visit, Walk, coming_row, visit
@@ -22,7 +24,7 @@ cdef struct Totals:
 
 
 cdef enum:
-    CACHED_COLUMNS = 65536  # so few weights stay in cache without being requested
+    CACHED_COLUMNS = 262144  # so few weights stay in cache without being requested
 
 
 cdef inline double shrunk_dot(Rows X, Row row, const double* sums, double threshold) noexcept nogil:
@@ -54,7 +56,7 @@ def run(
     double[::1] lags,
     double[::1] totals,
 ):
-    """Take a step on each row in `order`. Returns the weighted sum of the losses met, NaN if a score is not finite."""
+    """Take a step on each row in `order`, which is not empty. Returns the margin that each had before its step."""
     cdef Walk walk = Walk(&order[0], order.shape[0], &labels[0], pointer(weights), positive)
     cdef int loss = settings.loss.code
     cdef double eta0 = settings.eta0, power = settings.power, l1 = settings.l1, l2 = settings.l2
@@ -63,16 +65,22 @@ def run(
     cdef double* lag = pointer(lags)
     cdef Totals now = (<Totals*> &totals[0])[0]
     cdef Py_ssize_t turn, d = X.n_columns
-    cdef double rate, margin, pull, inverse, intercept = z[d], losses = 0
+    cdef double rate, margin, slope, inverse, intercept = z[d]
     cdef double least_scale = 1e-100 if lag == NULL else 1e-5  # the average loses a factor of 1 / scale in precision
-    cdef Visit at
+    cdef Visit at, following
+    result = np.empty(walk.length)
+    cdef double[::1] margins = result
     with nogil:
+        following = visit(X, &walk, 0)
         for turn in range(walk.length):
-            at = visit(X, &walk, turn)
+            at = following
+            margin = dot(X, at.row, z) if l1 == 0 else shrunk_dot(X, at.row, z, now.threshold)
+            margins[turn] = margin = at.sign * (now.scale * margin + intercept)
+            slope = loss_slope(loss, margin)
+            # The slope is a long chain of arithmetic; what does not need it goes here, and runs meanwhile.
+            following = visit(X, &walk, min(turn + 1, walk.length - 1))
             if d > CACHED_COLUMNS:
                 prefetch_weights(X, coming_row(X, &walk, turn), z, 1)
-            margin = dot(X, at.row, z) if l1 == 0 else shrunk_dot(X, at.row, z, now.threshold)
-            margin = at.sign * (now.scale * margin + intercept)
             now.steps += 1
             rate = eta0 * at.weight
             if power != 0:
@@ -82,17 +90,16 @@ def run(
                 fold_scale(&now, z, lag, d)
             inverse = 1 / now.scale
             now.threshold += rate * l1 * inverse
-            pull = rate * at.sign * loss_slope(loss, margin)
-            if pull != 0:
-                add_scaled(X, at.row, pull * inverse, z)
-                intercept += pull * constant
+            if slope != 0:
+                rate *= at.sign
+                add_scaled(X, at.row, slope * (rate * inverse), z)  # the next step waits for the slope alone
+                intercept += slope * (rate * constant)
                 if lag != NULL:
-                    add_scaled(X, at.row, pull * inverse * now.scale_sum, lag)
+                    add_scaled(X, at.row, slope * (rate * inverse) * now.scale_sum, lag)
             if lag != NULL:
                 now.scale_sum += now.scale
                 now.threshold_sum += now.scale * now.threshold
                 lag[d] += intercept
-            losses += at.weight * loss_value(loss, margin) + 0 * margin
     z[d] = intercept
     (<Totals*> &totals[0])[0] = now
-    return losses
+    return result

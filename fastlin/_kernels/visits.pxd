@@ -1,4 +1,5 @@
 # A walk through rows in a given order, which requests what each row needs before its turn comes.
+from libc.math cimport copysign
 from libc.stdint cimport int32_t
 
 from fastlin._kernels.rows cimport Row, Rows, prefetch, prefetch_row, prefetch_start, row_at
@@ -30,7 +31,7 @@ cdef inline Visit visit(Rows X, const Walk* walk, Py_ssize_t turn) noexcept nogi
         prefetch_row(X, row_at(X, walk.order[turn + 12]))
     i = walk.order[turn]
     at.row = row_at(X, i)
-    at.sign = 2 * (walk.labels[i] == walk.positive) - 1
+    at.sign = copysign(1, -(walk.labels[i] ^ walk.positive))  # a comparison would become a branch, taken at random
     at.weight = 1 if walk.weights == NULL else walk.weights[i]
     return at
 

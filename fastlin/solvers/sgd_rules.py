@@ -84,8 +84,8 @@ def with_more_columns(state: State, places: np.ndarray, n_columns: int) -> State
 def run_rows(
     block: Block, orders: Iterable[np.ndarray], positive: int, settings: Settings, state: State, problem: int
 ) -> float:
-    """Move one problem's state through these pieces of rows. Returns the weighted sum of the losses met."""
-    step: Callable[..., float]
+    """Move one problem's state through these pieces of rows. Returns the weighted sum of the losses met, or NaN."""
+    step: Callable[..., np.ndarray]
     parts: list[Any]
     totals = state["totals"][problem]
     if settings.adaptive:
@@ -95,7 +95,13 @@ def run_rows(
         step, parts = adaptive.run, [state["cells"][problem], totals, start, state["centred"], state["centres"], slots]
     else:
         step, parts = sgd.run, [state["sums"][problem], state["lags"][problem] if settings.average else None, totals]
-    return sum(step(block.X, block.labels, block.weights, order, positive, settings, *parts) for order in orders)
+    total = 0.0
+    for order in orders:
+        margins = step(block.X, block.labels, block.weights, order, positive, settings, *parts)
+        losses = settings.loss.values(margins)
+        total += losses.sum() if block.weights is None else losses @ block.weights[order]
+        total += 0 * margins.sum()  # a hinge would hide a score that is not finite
+    return total
 
 
 def steps_taken(state: State, problem: int) -> int:
