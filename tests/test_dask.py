@@ -245,6 +245,22 @@ def test_a_worker_killed_during_the_fit(client, model, monkeypatch):
     assert_optimal(fitted, X, y)
 
 
+@pytest.mark.parametrize("name", ["SGDClassifier", "Perceptron", "LogisticRegressionCV", "LinearSVCCV"])
+def test_what_needs_all_rows_at_hand_is_refused(name):
+    X, y = problem()
+    with pytest.raises(ValueError, match=r"(SGD|perceptron|CV) .* Dask"):
+        getattr(fastlin, name)().fit(chunked(X), chunked(y))
+
+
+def test_no_penalty_and_the_hard_margin(anywhere):
+    X, y = problem()
+    found, expected = (LogisticRegression(C=np.inf).fit(rows, y).summary(rows, y) for rows in (chunked(X), X))
+    assert_allclose([found.coef, found.std_err], [expected.coef, expected.std_err], atol=1e-5)
+    X[:, 0] += 8 * y
+    found, expected = (LinearSVC(C=np.inf).fit(rows, y) for rows in (chunked(X), X))
+    assert found.objective_ == pytest.approx(expected.objective_, rel=1e-4)
+
+
 def test_fitting_an_array_does_not_import_dask():
     script = (
         "import sys, fastlin; fastlin.LinearSVC().fit([[0], [1]], [0, 1]).predict([[2]]); print('dask' in sys.modules)"

@@ -2,7 +2,7 @@
 
 python benchmarks/compare/cluster.py [--rows 2000000] [--columns 50] [--partitions 8] [--workers 2] [--rounds]
 
-dask-ml gets the best of its solvers and tolerances that comes within 1e-6 of the optimum. Its intercept is a penalised
+Each dask-ml solver's tolerance is tightened until it is within 1e-6 of the optimum. Its intercept is a penalised
 column, so both libraries fit without one.
 """
 
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
@@ -41,8 +42,6 @@ def partition(seed: int, n_rows: int, n_columns: int, sparse: bool) -> tuple[Any
 
 
 def generate(n_rows: int, n_columns: int, n_partitions: int, sparse: bool = False) -> tuple[Any, Any]:
-    import dask
-
     height = n_rows // n_partitions
     parts = [dask.delayed(partition, nout=2)(seed, height, n_columns, sparse) for seed in range(n_partitions)]
     meta = sp.csr_matrix((0, 0)) if sparse else np.empty((0, 0))
@@ -67,18 +66,15 @@ def race(X: Any, y: Any, solvers: list[str]) -> None:
     ours, objective = min(timed_fit(fastlin.LogisticRegression(fit_intercept=False), X, y) for _ in range(3))
     print("| fit | seconds | above the optimum | times fastlin's |\n|---|---|---|---|")
     print(f"| fastlin | {ours:.2f} | {objective / optimum - 1:.0e} | |", flush=True)
+    warnings.simplefilter("ignore")
     for solver in solvers:
-        for tol in (1e3, 1e2, 1e1, 1, 1e-2, 1e-4) if solver == "lbfgs" else (1e-1, 1e-2, 1e-4, 1e-8):
-            peer = LogisticRegression(solver=solver, tol=tol, fit_intercept=False)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                seconds, objective = timed_fit(peer, X, y)
-                if objective <= optimum * (1 + EQUAL):
-                    seconds = min(seconds, timed_fit(peer, X, y)[0])
-                    break
-        print(
-            f"| dask-ml, {solver}, tol={tol:g} | {seconds:.2f} | {objective / optimum - 1:.0e} | {seconds / ours:.1f} |"
-        )
+        LogisticRegression(solver=solver, max_iter=1, fit_intercept=False).fit(X, y)  # imports and compiles
+        for tol in (1e2, 1e1, 1, 1e-2, 1e-4) if solver == "lbfgs" else (1e-1, 1e-2, 1e-4, 1e-8):
+            seconds, objective = timed_fit(LogisticRegression(solver=solver, tol=tol, fit_intercept=False), X, y)
+            cells = f"{seconds:.2f} | {objective / optimum - 1:.0e} | {seconds / ours:.1f}"
+            print(f"| dask-ml, {solver}, tol={tol:g} | {cells} |", flush=True)
+            if objective <= optimum * (1 + EQUAL):
+                break
 
 
 @contextmanager

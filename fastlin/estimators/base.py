@@ -129,7 +129,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 yield results, y
 
     def _labels(self, X: Any, offset: Any = None) -> np.ndarray:
-        return self._apply(X, partial(scoring.labels_of, getattr(self, "classes_", None)), offset)
+        classes: Any = getattr(self, "classes_", None)  # `_apply` reports an unfitted model
+        return self._apply(X, partial(scoring.labels_of, classes), offset)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores w·x + b: one for each row, or past two classes one for each row and class."""

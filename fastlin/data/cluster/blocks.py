@@ -102,7 +102,8 @@ class Cluster:
         ]
         messages = [task("result", _message_of, shard) for shard in shards] if keep else shards
         numbers = self.members
-        if mode != "collect" and (len(order := sum(numbers, [])) > SPAN or len(order) * self.n_columns > DIRECT_VALUES):
+        n_blocks = sum(map(len, numbers))
+        if mode != "collect" and (n_blocks > SPAN or n_blocks * self.n_columns > DIRECT_VALUES):
             while len(numbers) > 1 or len(numbers[0]) > 1:
                 spans = defaultdict(list)
                 for own, message in zip(numbers, messages, strict=True):
@@ -168,7 +169,7 @@ def _message_of(shard: Shard) -> Message:
 
 
 def _in_order(numbers: Sequence[list[int]], messages: Sequence[Message]) -> list[Any]:
-    results = {}
+    results: dict[int, Any] = {}
     for own, message in zip(numbers, messages, strict=True):
         results.update(zip(own, pickle.loads(message), strict=True))
     return [results[number] for number in sorted(results)]

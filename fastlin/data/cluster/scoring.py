@@ -20,7 +20,7 @@ from fastlin.data.sources import is_dask
 def apply_lazily(X: Any, offset: Any, apply: Callable[[Any, Any], np.ndarray], nothing: np.ndarray) -> Any:
     """`apply(rows, offsets)` for each partition. `nothing` is the result for no rows."""
     chunk_rows = partitions.chunk_rows(X)
-    lengths = [np.nan] * len(chunk_rows) if partitions.is_frame(X) else list(X.chunks[0])
+    lengths: list[Any] = [np.nan] * len(chunk_rows) if partitions.is_frame(X) else list(X.chunks[0])
     if offset is not None and np.isnan(sum(lengths)):
         lengths = _lengths(chunk_rows)
     firsts = np.cumsum([0, *lengths]).tolist()
@@ -33,7 +33,7 @@ def apply_lazily(X: Any, offset: Any, apply: Callable[[Any, Any], np.ndarray], n
         place = (0, f" of partition {number}") if np.isnan(first) else (int(first), "")
         results.append(dask.delayed(_apply)(model, chunks, own, place))
     name, rest = f"predict-{uuid.uuid4().hex}", nothing.shape[1:]
-    layer = {(name, number, *[0] * len(rest)): result.key for number, result in enumerate(results)}
+    layer: Any = {(name, number, *[0] * len(rest)): result.key for number, result in enumerate(results)}
     shape = (tuple(lengths), *((size,) for size in rest))
     return da.Array(HighLevelGraph.from_collections(name, layer, results), name, shape, meta=nothing)
 
