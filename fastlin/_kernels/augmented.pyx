@@ -49,11 +49,12 @@ def settle(
 ):
     """Fill `out` with the duals, their signed and weighted change since `before`, and the free rows' weights.
 
-    Returns the weighted sums of the losses and of the rows' shares of the duality gap.
+    Returns the weighted sums of the losses, of the rows' shares of the duality gap, and of (dual - start)^2.
     """
     cdef double losses[MAX_TILE]
     cdef double gaps[MAX_TILE]
-    cdef double total = 0, gap = 0, raw, dual
+    cdef double moves[MAX_TILE]
+    cdef double total = 0, gap = 0, move = 0, raw, dual
     cdef Py_ssize_t first = 0, count, r, i
     with nogil:
         while first < margins.shape[0]:
@@ -70,5 +71,7 @@ def settle(
                     losses[r], gaps[r] = loss_value(loss, margins[i]), dual_value(loss, dual)
                 gaps[r] = weights[i] * (losses[r] - gaps[r] + dual * margins[i])
                 losses[r] *= weights[i]
-            total, gap, first = total + sum_of(losses, count), gap + sum_of(gaps, count), first + count
-    return total, gap
+                moves[r] = weights[i] * (dual - starts[i]) * (dual - starts[i])
+            total, gap, move = total + sum_of(losses, count), gap + sum_of(gaps, count), move + sum_of(moves, count)
+            first += count
+    return total, gap, move

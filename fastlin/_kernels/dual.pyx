@@ -7,8 +7,9 @@ import numpy as np
 from fastlin._kernels.elementary cimport exp_negative
 from fastlin._kernels.losses cimport HINGE, LOGISTIC, dual_step
 from fastlin._kernels.rows cimport (
-    Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, prefetch_weights, row_at, squared_norm,
+    Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, row_at, squared_norm,
 )
+from fastlin._kernels.scattered cimport add_scaled_ahead
 from fastlin._kernels.tiles cimport fill, sum_of
 from fastlin._kernels.wide cimport add_outer, add_product
 
@@ -27,7 +28,7 @@ cdef class Ascent:
     cdef double C
     cdef public double constant, boost, caution
     cdef public double clearance  # a row at a bound leaves the order when its margin is this far on the safe side of 1
-    cdef public bint scattered  # short rows over weights that do not fit in cache
+    cdef public bint scattered  # whether the rows or the weights are too many for the cache
 
     def __init__(self, labels, weights, duals, int loss, double C):
         self.labels, self.weights, self.duals, self.loss, self.C = labels, weights, duals, loss, C
@@ -35,48 +36,50 @@ cdef class Ascent:
         self.clearance = np.inf
 
 
-cdef inline void look_ahead(
-    Rows X, Ascent ascent, const Py_ssize_t* order, Py_ssize_t left, const double* w, Py_ssize_t width
+cdef inline Row look_ahead(
+    Rows X, Ascent ascent, const Py_ssize_t* order, Py_ssize_t left, Py_ssize_t width
 ) noexcept nogil:
-    if left > 12:
-        prefetch_start(X, order[12])
-        prefetch(&ascent.labels[order[6]])
-        prefetch(&ascent.duals[order[6] * width])
-        prefetch_row(X, row_at(X, order[6]))
-        if ascent.scattered:
-            prefetch_weights(X, row_at(X, order[2]), w, width)
+    """A row that will be needed later, whose per-row values are now on their way."""
+    cdef Py_ssize_t later = order[min(5, left - 1)]
+    prefetch_start(X, order[min(12, left - 1)])
+    prefetch(&ascent.labels[later])
+    prefetch(&ascent.duals[later * width])
+    return row_at(X, later)
 
 
-def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, double[::1] w):
+def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[::1] w):
     """One step for each row in `order`, whose front is left holding the rows that stay active.
 
-    Returns how many those are, the sum of the rows' gaps as they were met, and the sum of their squared steps in
-    units of margin.
+    `met` receives those rows' gaps as they were met. Returns how many they are, the sum of their gaps, and the sum
+    of their squared steps in units of margin.
     """
-    cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
+    cdef Py_ssize_t at, i, kept = 0, d = X.n_columns, size = order.shape[0]
     cdef double sign, m, a, b, cap, move, q, gap, gaps = 0, unrest = 0
     cdef int loss = ascent.loss
-    cdef Row row
+    cdef Row row, later
     with nogil:
-        for at in range(order.shape[0]):
-            look_ahead(X, ascent, &order[at], order.shape[0] - at, &w[0], 1)
-            i = order[at]
+        for at in range(size):
+            later, i = look_ahead(X, ascent, &order[at], size - at, 1), order[at]
             row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
             m = sign * (dot(X, row, &w[0]) + w[d])
+            order[kept], gaps = i, gaps + 0 * m  # 0 * m keeps a score that is not finite from going unseen
             if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
-                order[kept] = i
+                prefetch_row(X, later)
+                met[kept] = 0
                 kept += fabs(m - 1) < ascent.clearance
-                gaps += 0 * m
                 continue
-            order[kept] = i
-            kept += 1
             cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
             q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
             ascent.duals[i] = b = dual_step(loss, a, m, q, &gap)
-            gaps, unrest = gaps + cap * gap + 0 * m, unrest + (q * (b - a)) * (q * (b - a))
+            gaps, unrest = gaps + cap * gap, unrest + (q * (b - a)) * (q * (b - a))
+            met[kept], kept = <float> (cap * gap), kept + 1
             move = ascent.boost * sign * cap * (b - a)
-            add_scaled(X, row, move, &w[0])
             w[d] += ascent.constant * move
+            if ascent.scattered:
+                add_scaled_ahead(X, row, move, &w[0], row_at(X, order[min(at + 2, size - 1)]), later)
+            else:
+                prefetch_row(X, later)
+                add_scaled(X, row, move, &w[0])
     return kept, gaps, unrest
 
 
@@ -129,25 +132,26 @@ cdef inline double simplex_step(const double* a, double* scores, double q, Py_ss
     return gap
 
 
-def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, double[:, ::1] W):
+def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[:, ::1] W):
     """`sweep` for the multinomial loss, where a row's dual variables are a distribution over the classes."""
     cdef Py_ssize_t at, i, k, d = X.n_columns, width = W.shape[1]
     cdef double[::1] buffer = np.empty(5 * width)
     cdef double* scores = &buffer[0]
     cdef double* work = scores + width
     cdef double* a
-    cdef double cap, q, gaps = 0
+    cdef double cap, q, gap, gaps = 0
     cdef Row row
     with nogil:
         for at in range(order.shape[0]):
-            look_ahead(X, ascent, &order[at], order.shape[0] - at, &W[0, 0], width)
+            prefetch_row(X, look_ahead(X, ascent, &order[at], order.shape[0] - at, width))
             i = order[at]
             row, a = row_at(X, i), &ascent.duals[i * width]
             fill(scores, width, 0, &W[d, 0])
             add_product(X, row, &W[0, 0], width, scores)
             cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
             q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
-            gaps += cap * simplex_step(a, scores, q, width, work)
+            gap = cap * simplex_step(a, scores, q, width, work)
+            met[at], gaps = <float> gap, gaps + gap
             for k in range(width):
                 scores[k], a[k] = ascent.boost * cap * (a[k] - work[k]), work[k]
                 W[d, k] += ascent.constant * scores[k]

@@ -97,7 +97,7 @@ def evaluate(
     """The weighted sum of losses, or NaN if a score is not finite. One pass also fills the outputs that are given.
 
     `gradient` is added to. `leverage` is each row's `spreads` in `geometry` (centre, metric) times its weighted
-    curvature; for the hinge, which has none, it is the spread alone.
+    curvature, and at most 1; for the hinge, which has none, it is the spread alone.
     """
     cdef Py_ssize_t start = 0, tile = tile_rows(X), count, r
     cdef double work[MAX_TILE]
@@ -130,6 +130,7 @@ def evaluate(
                 if loss != HINGE:
                     for r in range(count):
                         work[r] *= shares[r] * loss_curvature(loss, slopes[r])
+                        work[r] = work[r] if work[r] < 1 else 1.0
                 fill(&leverage[start], count, 0, work)
             start += tile
         if gradient is not None:

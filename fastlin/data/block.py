@@ -151,7 +151,7 @@ def tiles(X: Matrix, width: int, centre: np.ndarray | None = None, dtype: type =
     """Walk X for products with `width` classes. Only dense rows can be centred or given another type."""
     in_place = centre is None and X.picks is None and X.values.dtype == dtype
     per_row = width + (0 if X.sparse else X.n_columns)
-    height = max(TILE_VALUES // per_row, min(256, 2**24 // per_row), 1)
+    height = max(TILE_VALUES // per_row, min(256 if width < 32 else 1024, 2**22 // per_row), 1)
     if not (X.sparse or in_place):
         buffer: np.ndarray = np.empty((min(height, X.n_rows), X.n_columns), dtype)
         centre = np.zeros(X.n_columns) if centre is None else centre

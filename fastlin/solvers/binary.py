@@ -100,7 +100,7 @@ class BinaryObjective:
         gradient *= problem.C
         return Point(w, problem.penalty(w) + problem.C * value, problem.with_ridge(gradient, w), True, rows)
 
-    def renewal_cost(self) -> float:
+    def renewal_cost(self, point: Point, passes: float) -> float:
         if not self.factored:
             return 0.0
         cost = factored_cost(self.problem, self.size if self._sampling else np.inf)
@@ -139,6 +139,9 @@ class BinaryObjective:
         if isinstance(self.hessian, IterativeHessian):
             self._products += self.hessian.products
         return step
+
+    def least_gap(self, point: Point, wanted: float) -> float:
+        return 0.0
 
     def _dual_system(self, point: Point, rows: Blocks, plain_gap: float, wanted: float) -> Any:
         """What moves the duals."""

@@ -2,204 +2,188 @@
 
 from __future__ import annotations
 
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin._kernels import lasso, pointwise, products, scan
-from fastlin.data.block import Block
-from fastlin.data.dataset import Dataset
+from fastlin._kernels import pointwise
+from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.team import checkpoint
+from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.problem import Problem
-
-FIRST_WEIGHTS = 300  # that may leave zero in one step; later, as many as are not zero
-HISTORY = 5  # sweeps between extrapolations
-MAX_SWEEPS = 2000
+FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
+TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
+FAINT = 0.02  # the share of all curvature that a model may do without
+MAX_SWEEPS = 300
 SWEEP_VALUES = 2**25  # in one kernel call
 
-
-class ColumnStore:
-    """Float32 copies of the columns that have been asked for. They only steer, so float32 is enough."""
-
-    def __init__(self, data: Dataset) -> None:
-        if data.whole is None:
-            raise ValueError(
-                f"l1_ratio > 0 with {data.n_columns} columns needs the columns in one process, which Dask does not "
-                "give: use l1_ratio=0, fewer columns, or rows in memory or in an SvmlightFile"
-            )
-        self._data = data
-        self._blocks: list[Block] = data.blocks.collect(lambda block: block)
-        self._counts = data.blocks.collect(_column_counts)
-        self.places = np.full(data.n_columns, -1, np.intp)
-        self.starts, self._values, self._rows = np.zeros(1, np.intp), np.empty(1, np.float32), np.empty(1, np.int32)
-        self.columns = lasso.Columns(self.starts, self._values, self._rows)
-
-    def add(self, wanted: np.ndarray) -> None:
-        new = wanted[self.places[wanted] < 0]
-        counts = np.array([counts[new] for counts in self._counts])
-        self.places[new] = len(self.starts) - 1 + np.arange(len(new))
-        used = self.starts[-1]
-        self.starts = np.append(self.starts, used + counts.sum(axis=0).cumsum())
-        if self.starts[-1] > len(self._values):
-            room = min(2 * self.starts[-1], sum(int(counts.sum()) for counts in self._counts))
-            values, rows = np.empty(room, np.float32), np.empty(room, np.int32)
-            values[:used], rows[:used] = self._values[:used], self._rows[:used]
-            self._values, self._rows = values, rows
-        order = np.full(len(self.places), -1, np.int32)
-        order[new] = np.arange(len(new))
-        ends = self.starts[-len(new) - 1 : -1] + counts.cumsum(axis=0) - counts
-        firsts = np.cumsum([0] + [block.n_rows for block in self._blocks])
-
-        def copy(b: int) -> None:
-            products.copy_columns(self._blocks[b].X, order, ends[b], self._values, self._rows, firsts[b])
-
-        self._data.team.map(copy, range(len(self._blocks)))
-        self.columns = lasso.Columns(self.starts, self._values, self._rows)
-
-
-def _column_counts(block: Block) -> np.ndarray:
-    counts = np.zeros(block.X.n_columns, np.intp)
-    scan.count_columns(block.X, counts)
-    return counts
+FIELDS = ("weight", "origin", "slope", "total", "mean", "curvature", "damping", "fall")
+TERM = np.dtype([("start", np.intp), ("stop", np.intp), *((name, float) for name in FIELDS)])
 
 
 class Chosen(NamedTuple):
     """One class's share of the working set."""
 
     columns: np.ndarray
-    places: np.ndarray
     terms: np.ndarray
-    span: slice  # of the state
-    pieces: int  # kernel calls in a sweep
+    costs: np.ndarray  # of each weight's step, in values read
 
 
 class ColumnModel:
-    """`curvatures` has a row for each class. For many classes, `coupling` is (C * weight * p, p), likewise.
-
-    The state is one vector, so that it can be extrapolated: the chosen weights, the intercepts' moves, and for
-    each class the rows' curvatures times the moves of their scores.
-    """
+    """`curvatures` has a row for each class. For many classes, `coupling` is (C * weight * p, p), likewise."""
 
     def __init__(
         self, problem: Problem, store: ColumnStore, curvatures: np.ndarray, coupling: tuple[np.ndarray, np.ndarray] | None
     ) -> None:
         self.problem, self._store, self._coupling = problem, store, coupling
-        self._curvatures = curvatures if coupling is None else np.maximum(curvatures, 1e-200)
-        self._masses = self._curvatures.sum(axis=1) + 1e-12 * problem.C * problem.data.class_weights.min()
-        self._penalty = np.array([problem.ridge, problem.lasso])
+        self._roots = np.sqrt(curvatures if coupling is None else np.maximum(curvatures, 1e-200))
+        self._masses = curvatures.sum(axis=1) + 1e-12 * problem.C * problem.data.class_weights.min()
         self._origin: np.ndarray | None = None
-        self._sweeps = 0
+        self._seeds = count(problem.seed << 20)
 
     def step(self, w: np.ndarray, gradient: np.ndarray, violation: float | None) -> np.ndarray:
-        W, G = w.reshape(len(w), -1), gradient.reshape(len(w), -1)
+        W = w.reshape(len(w), -1)
         if w is not self._origin:  # else go on from the rough answer
             self._origin = w
-            self._begin(W, G)
-        self._descend(violation)
+            self._begin(W, gradient.reshape(W.shape))
+        if violation is None:
+            self._descend(0.03)
+        else:
+            self._polish(violation)
         step = np.zeros(W.shape)
         for k, chosen in enumerate(self._chosen):
-            step[chosen.columns, k] = W[chosen.columns, k] - self._state[chosen.span]
-        step[-1] = -self._parts(self._state)[1]
+            step[chosen.columns, k] = chosen.terms["origin"] - chosen.terms["weight"]
+        step[-1] = -self._intercepts
         return step.reshape(w.shape)
+
+    def _working_set(self, W: np.ndarray, G: np.ndarray) -> np.ndarray:
+        """The weights that are not zero, and those nearest to leaving it, as indices into W.ravel()."""
+        lasso, store, width = self.problem.lasso, self._store, W.shape[1]
+        sizes, in_use = np.abs(G[:-1]).ravel(), np.flatnonzero(W[:-1].ravel() != 0)
+        sizes[in_use] = np.inf
+        candidates = np.flatnonzero(sizes > 0.6 * lasso)
+        size = len(in_use) + max(2 * len(in_use), FIRST_WEIGHTS * width)
+        working = _largest(candidates[sizes[candidates] > 0.9 * lasso], sizes, size)
+        missing = store.places[working // width] < 0
+        if (sizes[working[missing]] > lasso).any():  # each copy reads all of X, so take likely columns too
+            store.add(_distinct(_largest(candidates, sizes, 5 * size) // width))
+            return working
+        return working[~missing]
 
     def _begin(self, W: np.ndarray, G: np.ndarray) -> None:
         problem, store, width = self.problem, self._store, W.shape[1]
-        sizes, in_use = np.abs(G[:-1]).ravel(), np.flatnonzero(W[:-1].ravel() != 0)
-        sizes[in_use] = np.inf
-        candidates = np.flatnonzero(sizes > 0.5 * problem.lasso)
-        count = len(in_use) + max(len(in_use), FIRST_WEIGHTS * width)
-        working = _largest(candidates[sizes[candidates] > 0.95 * problem.lasso], sizes, count)
-        if (store.places[working // width] < 0).any():  # each copy reads all of X, so take likely columns too
-            store.add(np.unique(_largest(candidates, sizes, 4 * count) // width))
+        working = self._working_set(W, G)
         self._chosen, filled = [], 0
+        self._columns = store.scratch(int(np.diff(store.starts)[store.places[working // width]].sum()))
         for k in range(width):
             columns = working[working % width == k] // width
-            places, terms = store.places[columns], np.zeros((len(columns), 4))
-            store.columns.moments(places, self._curvatures[k], terms)
-            sums, squares = terms[:, 0].copy(), terms[:, 1].copy()
-            means = sums / self._masses[k] * problem.intercept
-            terms[:, 0], terms[:, 1], terms[:, 3] = G[columns, k] - problem.ridge * W[columns, k], means, sums
-            terms[:, 2] = np.maximum(squares - means * sums, 1e-14 * squares + 1e-100)
-            pieces = 1 + int((store.starts[places + 1] - store.starts[places]).sum()) // SWEEP_VALUES
-            self._chosen.append(Chosen(columns, places, terms, slice(filled, filled + len(columns)), pieces))
-            filled += len(columns)
-        self._start = np.concatenate([W[chosen.columns, k] for k, chosen in enumerate(self._chosen)])
-        self._slopes = np.concatenate([chosen.terms[:, 0] for chosen in self._chosen])
-        self._intercept_slopes = G[-1].copy()
-        self._state = np.concatenate([self._start, np.zeros(width + self._curvatures.size)])
+            places, terms = store.places[columns], np.zeros(len(columns), TERM)
+            sources = store.starts[places]
+            lengths = store.starts[places + 1] - sources
+            terms["stop"] = filled + lengths.cumsum()
+            terms["start"], filled = terms["stop"] - lengths, filled + int(lengths.sum())
+            terms["weight"] = terms["origin"] = weights = W[columns, k]
+            terms["slope"] = G[columns, k] - problem.ridge * weights
+            self._fill(terms, sources, lengths, self._roots[k])
+            costs = terms["stop"] - terms["start"] + 30
+            terms["mean"] = terms["total"] / self._masses[k] * problem.intercept
+            squares = terms["curvature"]
+            terms["curvature"] = np.maximum(squares - terms["mean"] * terms["total"], 1e-14 * squares + 1e-100)
+            slopes = G[columns, k] - terms["mean"] * G[-1, k]
+            pushes = np.where(weights == 0, np.abs(slopes) - problem.lasso, np.abs(slopes + problem.lasso * np.sign(weights)))
+            terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / TRUSTED_MOVE
+            self._chosen.append(Chosen(columns, terms, costs))
+        self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
+        self._pulls = np.zeros(self._roots.shape)  # the roots of the rows' curvatures times the moves of their scores
+        self._mean_moves = np.zeros(self._roots.shape[1])  # over the classes, by their probabilities
         self._fall = 0.0
 
-    def _parts(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        size, width = len(self._start), len(self._chosen)
-        return state[:size], state[size : size + width], state[size + width :].reshape(width, -1)
-
-    def _descend(self, violation: float | None) -> None:
-        history = [self._state.copy()]
-        for sweeps in range(1, MAX_SWEEPS):
-            fall, worst = self._sweep()
-            self._fall += fall
-            if sweeps * fall <= 0.03 * self._fall if violation is None else worst <= violation or fall < 1e-26 * self._fall:
-                return
-            history.append(self._state.copy())
-            if len(history) > HISTORY:
-                self._extrapolate(history)
-                history = [self._state.copy()]
-
-    def _sweep(self) -> tuple[float, float]:
-        weights, intercepts, pulls = self._parts(self._state)
-        fall, worst = 0.0, 0.0
+    def _fill(self, terms: np.ndarray, sources: np.ndarray, lengths: np.ndarray, roots: np.ndarray) -> None:
+        store, team = self._store, self.problem.data.team
         if self._coupling is not None:
-            weighted, probabilities = self._coupling
-            mean_moves = np.einsum("ki,ki->i", probabilities, pulls / self._curvatures)
+            roots = np.sqrt(without_faint_rows(roots**2, FAINT / 10))
+        parts = team.size if lengths.sum() > THREADED_WORK else 1
+        cuts = [0, *np.searchsorted(lengths.cumsum(), lengths.sum() * np.arange(1, parts) / parts), len(terms)]
+        spans = [slice(*cut) for cut in pairwise(cuts)]
+        team.map(lambda span: self._columns.fill(terms[span], sources[span], store.values, store.rows, roots), spans)
+
+    def _descend(self, share: float) -> None:
+        for sweeps in range(1, MAX_SWEEPS):
+            fall, w = self._sweep(0.0)
+            self._fall += fall
+            if sweeps * fall <= share * self._fall:
+                return
+
+    def _polish(self, violation: float) -> None:
+        """Only the mean violation has to fall that far: a second stage pushes the largest ones back inside."""
+        problem = self.problem
+        for chosen in self._chosen:
+            chosen.terms["damping"] = 0
+        terms = [chosen.terms for chosen in self._chosen]
+        size = sum(float(np.abs(part["weight"]).sum()) for part in terms)
+        for _ in range(MAX_SWEEPS):
+            fall, worst = self._sweep(0.0)
+            mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
+            if worst <= violation or fall < 1e-26 * self._fall:
+                return
+            if mean <= 1 * violation * size:
+                break
+        for _ in range(0 if problem.ridge else 10):
+            fall,worst=self._sweep(problem.lasso - violation)
+            if worst <= 2 * violation:
+                return
+
+    def _sweep(self, bound: float) -> tuple[float, float]:
+        """Every class in turn. Returns the model's fall and the largest violation met."""
+        fall, worst = 0.0, 0.0
         for k, chosen in enumerate(self._chosen):
-            curvatures, own = self._curvatures[k], pulls[k]
+            roots, pulls = self._roots[k], self._pulls[k]
             if self._coupling is not None:  # the other classes' moves act on this one's slopes
-                mean_moves -= probabilities[k] * own / curvatures
-                others = weighted[k] * mean_moves
-                own -= others
-            imbalance = self._intercept_slopes[k] + own.sum() if self.problem.intercept else 0.0
-            order = np.arange(len(chosen.columns))
-            pointwise.shuffle(order, self.problem.seed + self._sweeps // (HISTORY + 1))
-            for piece in np.array_split(order, chosen.pieces) if chosen.pieces > 1 else (order,):
-                checkpoint()
-                imbalance, part, violation = self._store.columns.sweep(
-                    chosen.places, chosen.terms, weights[chosen.span], piece, curvatures, own, self._penalty, imbalance
-                )
-                fall, worst = fall + part, max(worst, violation)
+                weighted, probabilities = self._coupling[0][k], self._coupling[1][k]
+                self._mean_moves -= probabilities * pulls / roots
+                others = weighted * self._mean_moves / roots
+                pulls -= others
+            imbalance = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
+            imbalance, part, violation = self._sweep_class(chosen, pulls, imbalance, bound)
+            fall, worst = fall + part, max(worst, violation)
             if self.problem.intercept:
-                intercepts[k] -= imbalance / self._masses[k]
-                own -= imbalance / self._masses[k] * curvatures
+                self._intercepts[k] -= imbalance / self._masses[k]
+                pulls -= imbalance / self._masses[k] * roots
             if self._coupling is not None:
-                own += others
-                mean_moves += probabilities[k] * own / curvatures
+                pulls += others
+                self._mean_moves += probabilities * pulls / roots
         return fall, worst
 
-    def _value(self, state: np.ndarray) -> float:
-        weights, intercepts, pulls = self._parts(state)
-        moves = pulls / np.maximum(self._curvatures, 1e-200)
-        if self._coupling is None:
-            bend = np.vdot(moves, pulls)
-        else:
-            weighted, probabilities = self._coupling
-            bend = np.vdot(weighted, (moves - np.einsum("ki,ki->i", probabilities, moves)) ** 2)
-        ridge, threshold = self._penalty
-        moved = weights - self._start
-        penalty = ridge / 2 * moved @ (weights + self._start) + threshold * (np.abs(weights) - np.abs(self._start)).sum()
-        return self._slopes @ moved + self._intercept_slopes @ intercepts + bend / 2 + penalty
-
-    def _extrapolate(self, history: list[np.ndarray]) -> None:
-        """Anderson's method: the mix of the last states whose mix of moves is least, if the model is lower there."""
-        self._sweeps += HISTORY + 1
-        scale = np.sqrt(np.concatenate([chosen.terms[:, 2] for chosen in self._chosen]))
-        moves = np.diff([state[: len(scale)] for state in history], axis=0) * scale
-        gram = moves @ moves.T
-        shares = np.linalg.solve(gram + (1e-10 * gram.trace() + 1e-300) * np.eye(HISTORY), np.ones(HISTORY) * gram.trace())
-        if not abs(shares.sum()) > 0:
-            return
-        mixed = sum(share * state for share, state in zip(shares / shares.sum(), history[1:], strict=True))
-        if self._value(mixed) < self._value(self._state):
-            self._state = mixed
+    def _sweep_class(self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float) -> tuple[float, float, float]:
+        """Every weight, but first those that gained most for their cost: nearly equal columns need many steps."""
+        terms, costs = chosen.terms, chosen.costs
+        total, fall, worst = int(costs.sum()), 0.0, 0.0
+        rates = terms["fall"] / costs
+        hot = np.flatnonzero(rates > 1 * terms["fall"].sum() / max(total, 1))
+        repeats = min(int(0.7 * total / (costs[hot].sum() + 1)), 30) if len(hot) else 0
+        for order in (np.tile(hot, repeats), np.arange(len(terms))):
+            pointwise.shuffle(order, next(self._seeds))
+            for piece in np.array_split(order, 1 + total // SWEEP_VALUES) if total > SWEEP_VALUES else (order,):
+                checkpoint()
+                imbalance, part, violation = self._columns.sweep(terms, piece, pulls, imbalance, bound)
+                fall, worst = fall + part, max(worst, violation)
+            worst *= len(order) == len(terms)
+        return imbalance, fall, worst
 
 
 def _largest(indices: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
     return indices if len(indices) <= count else np.sort(indices[np.argpartition(-sizes[indices], count)[:count]])
+
+
+def _distinct(ordered: np.ndarray) -> np.ndarray:
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
+def without_faint_rows(curvatures: np.ndarray, share: float = FAINT) -> np.ndarray:
+    """Zero the smallest curvatures, up to a share of their sum. Well-fitted rows are most of the work, and add little."""
+    ordered = np.sort(curvatures[:: len(curvatures) // 5000 + 1])
+    if len(ordered) < 1000:
+        return curvatures
+    least = ordered[min(np.searchsorted(ordered.cumsum(), share * ordered.sum()), len(ordered) - 1)]
+    return np.where(curvatures >= least, curvatures, 0.0)

@@ -10,6 +10,7 @@ Threads sweep their own rows with their own copies of v, which are averaged afte
 from __future__ import annotations
 
 import math
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -27,8 +28,10 @@ MAX_LANES = 4  # beyond this, what each thread misses of the others' moves costs
 CACHED_VALUES = 2**17  # doubles that stay close to a core
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
 
-import os
-CAUTION = float(os.environ.get("CAUTION", 1.2)); ROUNDV = float(os.environ.get("ROUNDV", 4)); CLEAR = float(os.environ.get("CLEAR", 3)); RHO = float(os.environ.get("RHO", 0.03))
+CAUTION = 1.15  # how much shorter each further thread makes the steps
+ROUND_WORK = 4  # the least work in a round, over what averaging the copies costs
+CLEARANCE = 2.5  # typical steps, in margin: a row this far on the safe side rests
+RHO = 0.03  # of the mean squared row norm; at 1 the intercept slows every step
 
 
 class Sweeper:
@@ -40,7 +43,7 @@ class Sweeper:
         self.problem, self.whole, self.w, self.duals = problem, data.whole, w, duals
         self._ascent = dual.Ascent(self.whole.labels, self.whole.weights, duals.ravel(), problem.loss.code, problem.C)
         self._length = data.work / data.n_rows
-        self._ascent.scattered = data.sparse and w.size > CACHED_VALUES and self._length < 100
+        self._ascent.scattered = w.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
         self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
         if problem.intercept:
             norms = scan.squared_norms(self.whole.X.pick(np.arange(0, data.n_rows, data.n_rows // 500 + 1)))
@@ -49,45 +52,60 @@ class Sweeper:
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
         self._copies: list[np.ndarray] = []
-        self._safe = False
-
-    def _lanes(self, work: float) -> int:
-        worthwhile = work * self.problem.width / (CALL_COST + 2 * self.w.size)
-        return max(min(self.problem.data.team.size, MAX_LANES, int(worthwhile / 2)), 1)
+        self._safe, self._restless = False, self.order[:0]
 
     def distrust_threads(self) -> None:
         """From now on, take steps that are safe however alike the threads' rows are."""
         self._safe = True
 
-    def sweep(self) -> float:
-        """Visit each active row once. Returns the sum of their gaps as they were met."""
-        w, ascent, order = self.w, self._ascent, self.order
+    def sweep(self) -> tuple[float, int]:
+        """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
+
+        Nearly equal rows undo each other's steps, and soon hold most of the gap. They first get visits of their own.
+        """
+        w, visits = self.w, len(self.order)
         w[-1], self._multiplier = 2 * w[-1] - self._multiplier, np.copy(w[-1])
-        pointwise.shuffle(order, next(self._seeds), self._run)
-        work = len(order) * self._length
-        lanes = self._lanes(work)
-        rounds = 1 + int(work * self.problem.width / (lanes * BLOCK_WORK / 4))
+        if len(self._restless):
+            repeats = np.tile(self._restless, min(int(0.25*len(self.order)) // len(self._restless), 8))
+            visits += len(repeats)
+            self._visit(repeats, 1, 1)
+        work = len(self.order) * self._length * self.problem.width
+        lanes = max(min(self.problem.data.team.size, MAX_LANES, int(work / (2 * CALL_COST + 4 * w.size))), 1)
+        order, met, gaps, unrest = self._visit(self.order, self._run, lanes)
+        if self.problem.loss != LOGISTIC:
+            self.order, self._ascent.clearance = order, CLEARANCE * math.sqrt(unrest / max(len(order), 1))
+        restless = met > 4 * gaps / max(len(order), 1)
+        self._restless = order[restless] if met[restless].sum() > 0.5 * gaps else order[:0]
+        return gaps, visits
+
+    def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """(the rows that stay active, their gaps, the sum of those, the sum of squared steps)"""
+        w, ascent = self.w, self._ascent
+        pointwise.shuffle(order, next(self._seeds), run)
+        work, met = len(order) * self._length * self.problem.width, np.empty(len(order), np.float32)
+        rounds = 1 + int(work / (lanes * BLOCK_WORK / 4))
         if lanes > 1:
-            rounds = max(rounds, int(min(work * self.problem.width / (ROUNDV * (CALL_COST + 2 * w.size)), 8)))
+            rounds = max(rounds, int(min(work / (ROUND_WORK * (CALL_COST + 2 * w.size)), 8)))
         ascent.boost, ascent.caution = lanes, lanes if self._safe else CAUTION ** (lanes - 1)
+        kernel = partial(dual.sweep if w.ndim == 1 else dual.sweep_classes, self.whole.X, ascent)
+        if rounds * lanes == 1:
+            active, gaps, unrest = kernel(order, met, w)
+            return order[:active], met[:active], gaps, unrest
         self._copies += [np.empty_like(w) for _ in range(lanes - 1 - len(self._copies))]
-        copies, kernel = [w, *self._copies[: lanes - 1]], dual.sweep if w.ndim == 1 else dual.sweep_classes
-        pieces = np.array_split(order, rounds * lanes) if rounds * lanes > 1 else [order]
-        kept, gaps, unrest = [], 0.0, 0.0
+        copies = [w, *self._copies[: lanes - 1]]
+        for copy in copies[1:]:
+            np.copyto(copy, w)
+        pieces = list(zip(np.array_split(order, rounds * lanes), np.array_split(met, rounds * lanes), strict=True))
+        results = []
         for first in range(0, len(pieces), lanes):
-            jobs = list(zip(pieces[first : first + lanes], copies, strict=True))
-            for copy in copies[1:] if first == 0 else ():
-                np.copyto(copy, w)
-            results = self.problem.data.team.map(lambda job: kernel(self.whole.X, ascent, *job), jobs)
+            jobs = [(*piece, copy) for piece, copy in zip(pieces[first : first + lanes], copies, strict=True)]
+            results += self.problem.data.team.map(lambda job: kernel(*job), jobs)
             if lanes > 1:
                 self._average(copies)
-            for (piece, _), (active, gap, squares) in zip(jobs, results, strict=True):
-                kept.append(piece[:active])
-                gaps, unrest = gaps + gap, unrest + squares
-        if self.problem.loss != LOGISTIC:
-            self.order = np.concatenate(kept) if len(kept) > 1 else kept[0]
-            ascent.clearance = CLEAR * math.sqrt(unrest / max(len(self.order), 1))
-        return gaps
+        actives, gaps, unrests = zip(*results, strict=True)
+        if sum(actives) < len(order):
+            order, met = (np.concatenate([piece[k][:n] for piece, n in zip(pieces, actives, strict=True)]) for k in (0, 1))
+        return order, met, sum(gaps), sum(unrests)
 
     def _average(self, copies: list[np.ndarray]) -> None:
         flat, size = [copy.ravel() for copy in copies], copies[0].size
@@ -110,8 +128,8 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
     spent, trail = 0.0, []  # passes so far, and (passes, estimated gap) after each sweep
     objective, lag, proof_due = monitor.objective, 1.0, math.inf
     for sweeps in count(1):
-        spent += (len(sweeper.order) * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
-        met = sweeper.sweep()
+        met, visits = sweeper.sweep()
+        spent += (visits * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
         if not math.isfinite(met):
             raise OverflowError
         if trail and met > 1.5 * trail[-1][1] and problem.loss == LOGISTIC:
@@ -133,7 +151,6 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
             estimate, proof_due = gap, 1.5 * spent + 5
         elif sweeps == 1 and problem.loss != LOGISTIC:
             proof_due = 30.0
-        if os.environ.get("DBG"): print(sweeps, round(spent,1), len(sweeper.order), met, estimate, allowed)
         if monitor.end_iteration(objective, estimate) or hopeless:
             return
 

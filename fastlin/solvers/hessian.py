@@ -14,6 +14,7 @@ from fastlin.data.dataset import Dataset
 from fastlin.solvers.linear import MAX_FACTORED, Cholesky, Operator, conjugate_gradients
 from fastlin.solvers.problem import Problem
 
+SINGLE_COLUMNS = 96  # from here on, float32 Gram matrices are worth their error
 CALL_COST = 2e5  # what the Python around a pass costs, in values read
 
 
@@ -35,6 +36,12 @@ def gram_row_cost(data: Dataset) -> float:
     if data.sparse and has_short_rows(data.n_values, data.n_rows, d):
         return 60 + 10 * length + 0.7 * length**2
     return 60 + 6 * d + d**2 / 25
+
+
+def gram_type(problem: Problem, largest_entry: float) -> type:
+    """Float32 where it pays, and where its rounding of the Hessian stays near the ridge, which bounds any harm."""
+    pays = problem.data.n_columns >= SINGLE_COLUMNS and not has_short_rows(problem.data.n_values, problem.data.n_rows, problem.data.n_columns)
+    return np.float32 if pays and largest_entry < 1e7 * problem.ridge and not problem.lasso else np.float64
 
 
 def factor_cost(size: int) -> float:
@@ -102,6 +109,10 @@ class FactoredHessian:
         self.problem, self.gram, self.centre, self.scale, self.dtype = problem, gram, centre, scale, dtype
         self._cholesky: Cholesky | None = None
 
+    def damped(self, extra: np.ndarray) -> FactoredHessian:
+        """This Hessian plus `extra`, a Gram matrix that is already scaled."""
+        return FactoredHessian(self.problem, self.gram + extra / self.scale, self.centre, self.scale, self.dtype)
+
     def matrix(self) -> np.ndarray:
         """For the centred columns, and the intercept if there is one."""
         problem = self.problem
@@ -128,7 +139,7 @@ class FactoredHessian:
 
     def solve(self, gradient: np.ndarray, accuracy: float = 0.0) -> np.ndarray:
         if self._cholesky is None:
-            self._cholesky = Cholesky(self.matrix(), 1e-14 if self.dtype is np.float64 else 3e-7)
+            self._cholesky = Cholesky(self.matrix(), self.dtype)
         return solve_centred(self._cholesky.solve, gradient, self.centre, self.problem.intercept)
 
 

@@ -7,6 +7,7 @@ lower bound holds for the whole problem, and a pass over all rows gives the obje
 from __future__ import annotations
 
 import math
+from itertools import count
 from functools import partial
 from typing import NamedTuple
 
@@ -17,12 +18,12 @@ from fastlin.data.blocks import Blocks
 from fastlin.solvers.binary import Evaluated, evaluate_block
 from fastlin.solvers.certificate import moved_duals, overlay
 from fastlin.solvers.hessian import CALL_COST, Spread, column_spread
-from fastlin.solvers.lagrangian import Active, Lagrangian, activate
+from fastlin.solvers.lagrangian import Active, Lagrangian, activate, typical_dual
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import THINNING, Problem
 
-REACH = 3.0  # standard errors of a row's margin, within which it is active
+REACH = 4.0  # standard errors of a row's margin, within which it is active
 PATIENCE = 150  # steps without a better gap
 
 
@@ -46,7 +47,7 @@ class Survey(NamedTuple):
 
 class Start(NamedTuple):
     w: np.ndarray
-    sigma: float
+    sharpness: float
     spread: Spread | None
     reach: float  # in standard errors at unit weights; infinite: every row is active
 
@@ -69,7 +70,7 @@ def _start(problem: Problem, null: np.ndarray, warm: np.ndarray | None, factored
         spread = column_spread(coarse.data.blocks, problem.intercept)
     reach = REACH * math.sqrt(THINNING * data.class_weights.sum() / data.n_rows)
     # Smoothing the hinge over about the margins' error gives Newton's method a true picture of the curvature.
-    return Start(warm, max(0.3 * math.sqrt(coarse.data.n_rows / len(null)), 1.0), spread, reach)
+    return Start(warm, max(0.3 * math.sqrt(coarse.data.n_rows / len(null)), 1.5), spread, reach)
 
 
 def _survey(problem: Problem, rows: Blocks, w: np.ndarray, geometry: np.ndarray | None) -> Survey:
@@ -79,74 +80,88 @@ def _survey(problem: Problem, rows: Blocks, w: np.ndarray, geometry: np.ndarray 
 
 def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: bool) -> np.ndarray:
     """Solve from `start`. Without a monitor, only as well as the rows' sampling error deserves."""
-    data, reach, sigma, geometry = problem.data, start.reach, start.sigma, None
+    data, reach, geometry = problem.data, start.reach, None
     if start.spread is not None and reach < math.inf:
         spread = start.spread._replace(centre=0 * start.spread.centre) if data.sparse else start.spread
         geometry = spread.geometry(problem.ridge / problem.C)
     survey = _survey(problem, data.blocks, start.w, geometry)
     if not math.isfinite(survey.objective):
         raise OverflowError
-    accuracy = min(0.1 * len(start.w) / data.n_rows, 0.01)
-    for attempt in range(1, 100):
-        if monitor is not None:
-            monitor.offer(survey.w, survey.objective)
-        rows, (n_active, own_loss, own_pull, extra_pull) = survey.rows.step(_choose, problem.loss, reach)
+    if monitor is not None:
+        monitor.offer(survey.w, survey.objective)
+    inner = Lagrangian(problem, survey.w, survey.objective, start.sharpness, start.spread)
+    accuracy = min(0.3 * len(start.w) / data.n_rows, 0.01)
+    for attempt in count(1):
+        middle = typical_dual(problem, survey.objective) / 2
+        rows, (n_active, own_loss, own_pull) = survey.rows.step(_choose, problem.loss, reach, middle)
         complete = n_active == data.n_rows
         tilt = 0 * survey.w if complete else problem.C * own_pull - survey.pull
         rest = 0.0 if complete else survey.loss - problem.C * own_loss - float(tilt @ survey.w)
-        rows = rows.expecting(data.work * n_active // data.n_rows // 4)
-        centre = start.spread.centre if start.spread is not None else None
-        inner = Lagrangian(problem, rows, survey.w, survey.pull + problem.C * extra_pull, (rest, tilt), sigma, centre)
+        inner.work_on(rows.expecting(data.work * n_active // data.n_rows // 4), survey.pull, (rest, tilt))
+        limit = math.inf if complete else reach
         if monitor is None:
-            _iterate_roughly(inner, accuracy)
+            solved = _iterate_roughly(inner, accuracy, limit)
+            if solved:
+                break
         else:
-            _iterate(inner, monitor, complete)
+            solved = _iterate(inner, monitor, limit)
             if monitor.done:
                 break
-        if complete and monitor is None:
-            return inner.w
-        ahead = _survey(problem, inner.rows.expecting(data.work), inner.w, None)
-        if monitor is None:
-            if ahead.objective <= inner.objective * (1 + 5 * accuracy):
-                return inner.w
-        else:
-            monitor.offer(ahead.w, ahead.objective)
-            if monitor.end_iteration() or (complete and attempt >= 3):
+        survey = _survey(problem, inner.rows.expecting(data.work), inner.w, None)
+        if monitor is not None:
+            monitor.offer(survey.w, survey.objective)
+            if monitor.end_iteration() or (complete and solved):
                 break
-        if ahead.objective < survey.objective:
-            survey, sigma = ahead, max(sigma, inner.sigma / 16) if not complete else sigma
-            reach *= 1 if attempt < 3 else 2
-        else:
-            reach = 3 * reach if attempt < 6 else math.inf
-    return survey.w
+        if solved:
+            inner.sharpness /= 4
+        reach *= 1.2 if attempt < 4 else 2 if attempt < 12 else math.inf
+    return inner.w
 
 
-def _iterate_roughly(inner: Lagrangian, accuracy: float) -> None:
+def _has_strayed(inner: Lagrangian, reach: float) -> bool:
+    """Whether margins have moved so far that rows outside the active ones will have crossed."""
+    if reach == math.inf:
+        return False
+    strays, rows = inner.rows.sum(_count_strays, reach)
+    return not (strays <= 0.02 * rows and inner.objective > 0)
+
+
+def _count_strays(rows: Active, reach: float) -> tuple[int, int]:
+    surveyed, every = rows.context, len(rows.margins) // 1000 + 1
+    picks = surveyed.picks[::every]
+    moves = np.abs(rows.margins[::every] - surveyed.margins[picks])
+    return int(np.count_nonzero(moves > reach * surveyed.errors[picks])), len(picks)
+
+
+def _iterate_roughly(inner: Lagrangian, accuracy: float, reach: float) -> bool:
     for _ in range(PATIENCE):
         inner.advance()
-        if not inner.estimate > accuracy * inner.objective > 0:
-            return
+        if _has_strayed(inner, reach):
+            return False
+        if not inner.estimate > accuracy * inner.objective:
+            break
+    return True
 
 
-def _iterate(inner: Lagrangian, monitor: Monitor, complete: bool) -> None:
-    """Step until the active rows' problem is solved. Its last iteration is left for the caller to end."""
+def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
+    """Step until the active rows' problem is solved (True) or outdated. The caller ends the last iteration."""
     best, waited, caution = math.inf, 0, 1.0
     while True:
         inner.advance()
         objective = inner.objective
-        if not objective > 0.999 * monitor.bound:  # rows outside the active ones must have crossed
-            return
+        if _has_strayed(inner, reach) and not monitor.is_last:
+            return False
         best, waited = (inner.estimate, 0) if inner.estimate < 0.9 * best else (best, waited + 1)
-        wanted = monitor.allowed_gap(min(objective, monitor.objective), inner.estimate) * (0.95 if complete else 0.7)
+        wanted = monitor.allowed_gap(min(objective, monitor.objective), inner.estimate) * (0.95 if reach == math.inf else 0.7)
         stuck = waited > (PATIENCE if best > ROUNDING * objective else 10)
         if inner.estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted)
             monitor.offer_bound(objective - gap, partial(_duals, inner.problem.loss, inner.rows, moved))
             if min(objective, monitor.objective) - monitor.bound <= wanted or monitor.is_last or stuck:
-                return
+                return True
             caution = min(1.5 * caution, 10)
         if monitor.end_iteration(objective, inner.estimate):
-            return
+            return True
 
 
 def _survey_block(
@@ -165,12 +180,12 @@ def _survey_block(
     crossed = (margins < 1) != (before.margins < 1)
     crossed[before.picks] = False
     late = crossed.nonzero()[0]
-    duals = np.concatenate([rows.duals, loss.slopes(before.margins[late])])
+    duals = np.concatenate([rows.starts, loss.slopes(before.margins[late])])
     return Surveyed(block, margins, before.errors, np.concatenate([before.picks, late]), duals), sums
 
 
-def _choose(rows: Surveyed, loss: Loss, reach: float) -> tuple[Active, tuple[int, float, np.ndarray, np.ndarray]]:
-    """The active rows, their number, their loss, their slopes' pull, and what their duals add to that pull."""
+def _choose(rows: Surveyed, loss: Loss, reach: float, middle: float) -> tuple[Active, tuple[int, float, np.ndarray]]:
+    """The active rows, their number, their loss and their slopes' pull. At first, multipliers are all `middle`."""
     block = rows.block
     if rows.errors is None or reach == math.inf:
         picks = np.arange(block.n_rows)
@@ -181,14 +196,11 @@ def _choose(rows: Surveyed, loss: Loss, reach: float) -> tuple[Active, tuple[int
         block = block.take(picks).packed()
     margins = rows.margins[picks]
     slopes = loss.slopes(margins)
-    duals = slopes.copy()
-    if not rows.margins.any():
-        duals[:] = 0.5  # from w = 0: mid-box, so that every row has curvature
-    duals[np.searchsorted(picks, rows.picks)] = rows.duals
-    active = activate(block, margins, duals, rows._replace(picks=picks))
-    signed = active.weights * block.signs()
-    own_loss = float(active.weights @ loss.values(margins))
-    return active, (len(picks), own_loss, block.weighted_sum(signed * slopes), block.weighted_sum(signed * (duals - slopes)))
+    multipliers = slopes.copy() if len(rows.picks) else np.full(len(picks), middle)
+    multipliers[np.searchsorted(picks, rows.picks)] = rows.duals
+    active = activate(block, margins, slopes, multipliers, rows._replace(picks=picks))
+    own_pull = block.weighted_sum(active.weights * block.signs() * slopes)
+    return active, (len(picks), float(active.weights @ loss.values(margins)), own_pull)
 
 
 def _held_duals(rows: Active, loss: Loss) -> tuple[Block, np.ndarray]:

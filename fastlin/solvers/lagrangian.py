@@ -15,11 +15,11 @@ from fastlin._kernels import augmented
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.certificate import BinaryMover, Movable, tighten
-from fastlin.solvers.hessian import Curved, FactoredHessian, IterativeHessian, factor_cost, gram_row_cost
+from fastlin.solvers.hessian import Curved, FactoredHessian, IterativeHessian, Spread, factor_cost, gram_row_cost, gram_type, pass_cost
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.problem import Problem
 
-MAX_SIGMA = 1e14
+MAX_SHARPNESS = 1e14
 INNER_STEPS = 30  # at 8, large C on large columns failed
 
 
@@ -37,9 +37,16 @@ class Active(NamedTuple):
     context: Any  # the caller's, for finding these rows again
 
 
-def activate(block: Block, margins: np.ndarray, duals: np.ndarray, context: Any) -> Active:
+def activate(block: Block, margins: np.ndarray, duals: np.ndarray, multipliers: np.ndarray, context: Any) -> Active:
     nothing = np.zeros(block.n_rows)
-    return Active(block, block.row_weights(), margins, duals, duals, nothing, nothing, None, context)
+    return Active(block, block.row_weights(), margins, duals, multipliers, nothing, nothing, None, context)
+
+
+def typical_dual(problem: Problem, objective: float) -> float:
+    """The objective is about C * sum(weight * dual), shared among at least as many rows as there are columns."""
+    data = problem.data
+    sharing = min(data.n_columns + 1, data.n_rows) / data.n_rows * float(data.class_weights.sum())
+    return min(objective / (problem.C * sharing), 1.0)
 
 
 class Lagrangian:
@@ -48,41 +55,60 @@ class Lagrangian:
     `pull` is C * sum(weight * dual * y * [x, 1]) over all rows, and `rest` is (its value at 0, its gradient).
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        rows: Blocks,
-        w: np.ndarray,
-        pull: np.ndarray,
-        rest: tuple[float, np.ndarray],
-        sigma: float,
-        centre: np.ndarray | None,
-    ) -> None:
-        self.problem, self.rows, self.w, self.pull, self._rest, self.sigma = problem, rows, w, pull, rest, sigma
-        self.centre = centre  # None: conjugate gradients in place of a factorisation
+    def __init__(self, problem: Problem, w: np.ndarray, objective: float, sharpness: float, spread: Spread | None) -> None:
+        self.problem, self.w, self.sharpness = problem, w, sharpness
+        self._largest_square = math.inf if spread is None else spread.squares.max() / 8
+        self.centre = None if spread is None else spread.centre  # None: conjugate gradients in place of a factorisation
+        self._typical = typical_dual(problem, objective)
+        self._remembered: np.ndarray | None = None  # a running mean of past Hessians
+        self._damping = 0.3
+        self._inner_steps, self._iterative_work = 0, 0.0
+        # Of more free rows than this, the Hessian takes only every `_thinning`-th.
+        self._enough_rows, self._thinning = max(2.5 * len(w), 0.3 * pass_cost(problem) / gram_row_cost(problem.data), 2000), 1
+
+    def work_on(self, rows: Blocks, pull: np.ndarray, rest: tuple[float, np.ndarray]) -> None:
+        self.rows, self.pull, self._rest = rows, pull, rest
         self._hessian: FactoredHessian | IterativeHessian | None = None
-        self._inner_steps, self._churn, self._iterative_work = 0, 0, 0.0
-        self._linearise(0.0, True)
+        self._churn = 0
+        self._linearise(0.0, None)
+
+    @property
+    def _sigma(self) -> float:
+        """A row is free within about 1 / sharpness of the margin."""
+        return self.sharpness * self._typical
 
     @property
     def _rate(self) -> float:
         """How fast a free row's dual falls with its margin."""
-        return self.sigma if self.problem.loss == HINGE else self.sigma / (1 + self.sigma / 2)
+        return self._sigma if self.problem.loss == HINGE else self._sigma / (1 + self._sigma / 2)
 
-    def _linearise(self, length: float, new_multipliers: bool) -> None:
+    def _linearise(self, length: float, shrink: float | None) -> None:
         problem, C = self.problem, self.problem.C
-        shrink = self._rate / self.sigma if new_multipliers else None
-        self.rows, sums = self.rows.step(_settle, problem.loss, length, self._rate, shrink)
-        loss, row_gaps, pull_change, self.n_free, n_changed = sums
+        self.rows, sums = self.rows.step(_settle, problem.loss, length, self._rate, shrink, self._thinning)
+        loss, row_gaps, moves, pull_change, self.n_free, n_changed = sums
         self.pull = self.pull + C * pull_change
+        thinning = 1 if self.centre is None else 2 ** max(int(math.log2(self.n_free / self._enough_rows + 1e-9)), 0)
+        if thinning != self._thinning:
+            self._thinning, self._hessian = thinning, None
+            self.rows = self.rows.step(_settle, problem.loss, 0.0, self._rate, None, thinning)[0]
         self.objective = problem.penalty(self.w) + C * loss + self._rest[0] + float(self._rest[1] @ self.w)
         self.row_gaps, self.gradient = C * row_gaps, problem.with_ridge(-self.pull, self.w)
+        self._dual_gain = C * moves / self._rate  # about what taking the duals as the multipliers would bring
         self._update_hessian(n_changed)
-        assert self._hessian is not None
-        self.direction = -self._hessian.solve(self.gradient, 0.03)
+        hessian = self._hessian
+        if isinstance(hessian, FactoredHessian):
+            # A step soon meets rows that are not free yet. Those that were free lately stand in for them.
+            now = hessian.gram * hessian.scale
+            if self._remembered is not None:
+                hessian = hessian.damped(self._damping * self._remembered)
+                now *= 0.3
+                now += (1-0.3) * self._remembered
+            self._remembered = now
+        assert hessian is not None
+        self.direction = -hessian.solve(self.gradient, 0.03)
         self.decrement = max(-float(self.gradient @ self.direction), 0.0)
-        if isinstance(self._hessian, IterativeHessian):
-            self._iterative_work = self._hessian.products * 2 * (self._hessian.work + 8 * len(self.w))
+        if isinstance(hessian, IterativeHessian):
+            self._iterative_work = hessian.products * 2 * (hessian.work + 8 * len(self.w))
 
     def _update_hessian(self, n_changed: int) -> None:
         problem, scale = self.problem, self.problem.C * self._rate
@@ -92,10 +118,14 @@ class Lagrangian:
         self._churn += n_changed
         if self.centre is None:
             self._hessian = IterativeHessian(problem, self.rows, scale)
-        elif self._hessian is None or n_changed > self.n_free / 2 or self._churn > 8 * self.n_free:
-            self._hessian, self._churn = FactoredHessian.of(problem, self.rows, self.centre, scale), 0
+            return
+        known, rows = self._hessian, self.n_free / self._thinning
+        dtype = gram_type(problem, scale * self._largest_square)
+        if isinstance(known, FactoredHessian) and known.dtype is dtype and n_changed < rows / 1.5 and self._churn < 8 * rows:
+            self._hessian = known.changed(self.rows, _curvature_change, scale)
         else:
-            self._hessian = self._hessian.changed(self.rows, _curvature_change, scale)
+            self._hessian, self._churn = FactoredHessian.of(problem, self.rows, self.centre, scale, dtype), 0
+        self._largest_square = self._hessian.gram.diagonal()[:-1].max()
 
     @property
     def estimate(self) -> float:
@@ -108,14 +138,17 @@ class Lagrangian:
         length = self._search()
         self.w = self.w + length * self.direction
         self._inner_steps += 1
-        if self.decrement * max(length, 0.1) > 0.3 * self.row_gaps and self._inner_steps < INNER_STEPS:
-            self._linearise(length, False)
+        self._damping = min(max(self._damping * min(max(0.5 / max(length, 1e-9), 0.5) ** 1.5, 8), 1e-9), 3.0)
+        if self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1*self._dual_gain) and self._inner_steps < INNER_STEPS:
+            self._linearise(length, None)
             return
         self.rows, pull_change = self.rows.step(_settled_pull, self.problem.loss, length, self._rate)
         self.pull = self.pull + self.problem.C * pull_change
         growth = 4 if self._inner_steps <= 2 else 2.5 if self._inner_steps <= 8 else 1.5
-        self.sigma, self._inner_steps = min(growth * self.sigma, MAX_SIGMA), 0
-        self._linearise(0.0, True)
+        self.sharpness, self._inner_steps = min(growth * self.sharpness, MAX_SHARPNESS), 0
+        if self.objective > 0:
+            self._typical = min(self._typical, typical_dual(self.problem, self.objective))
+        self._linearise(0.0, self._rate / self._sigma)
 
     def _search(self) -> float:
         """Bracketed Newton on the piecewise linear derivative along the direction. It never touches X."""
@@ -141,23 +174,27 @@ class Lagrangian:
         return tighten(self.problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted), mover.rows
 
 
-def _settle(rows: Active, loss: Loss, length: float, rate: float, shrink: float | None) -> tuple[Active, tuple]:
+def _settle(rows: Active, loss: Loss, length: float, rate: float, shrink: float | None, thinning: int) -> tuple[Active, tuple]:
     """Move the margins along the direction; with `shrink`, take the present duals as the multipliers."""
     block, weights = rows.block, rows.weights
     margins = rows.margins + length * rows.changes if length and rows.changes is not None else rows.margins
     starts = rows.starts if shrink is None else rows.duals if shrink == 1 else shrink * rows.duals
     out = np.empty((3, block.n_rows))
-    total, gaps = augmented.settle(
+    sums = augmented.settle(
         loss.code, margins, starts, weights, block.labels, rows.duals, rate, loss.dual_limit, out
     )
-    state = Active(block, weights, margins, out[0], starts, out[2], rows.curvatures, None, rows.context)
-    counts = int(np.count_nonzero(out[2] > 0)), int(np.count_nonzero(out[2] != rows.curvatures))
-    return state, (total, gaps, block.weighted_sum(out[1]), *counts)
+    curvatures, n_free = out[2], int(np.count_nonzero(out[2] > 0))
+    if thinning > 1:
+        curvatures = np.zeros(block.n_rows)
+        curvatures[::thinning] = thinning * out[2, ::thinning]
+    state = Active(block, weights, margins, out[0], starts, curvatures, rows.curvatures, None, rows.context)
+    counts = n_free, int(np.count_nonzero(curvatures != rows.curvatures))
+    return state, (*sums, block.weighted_sum(out[1]), *counts)
 
 
 def _settled_pull(rows: Active, loss: Loss, length: float, rate: float) -> tuple[Active, np.ndarray]:
-    state, sums = _settle(rows, loss, length, rate, None)
-    return state._replace(curvatures=rows.curvatures), sums[2]
+    state, sums = _settle(rows, loss, length, rate, None, 1)
+    return state._replace(curvatures=rows.curvatures), sums[3]
 
 
 def _curvature_change(rows: Active) -> Curved:

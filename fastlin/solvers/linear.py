@@ -15,10 +15,10 @@ MAX_FACTORED = 2600  # unknowns; Ctrl-C has to wait for a factorisation, and its
 
 
 class Cholesky:
-    """Solves with a matrix plus `jitter` times its diagonal, or more if rounding has made it indefinite."""
+    """Solves with a matrix plus a rounding error's worth of its diagonal, or more if rounding has made it indefinite."""
 
-    def __init__(self, matrix: np.ndarray, jitter: float = 1e-14, dtype: type = np.float64) -> None:
-        diagonal = matrix.diagonal()
+    def __init__(self, matrix: np.ndarray, dtype: type = np.float64) -> None:
+        diagonal, jitter = matrix.diagonal(), 1e-14 if dtype is np.float64 else 5e-7
         if not np.isfinite(diagonal.sum()):
             raise OverflowError
         self._scale = None if dtype is np.float64 else np.maximum(diagonal, 1e-300) ** -0.5  # into float32's range
@@ -32,7 +32,7 @@ class Cholesky:
                 self._factor.ravel()[:: len(matrix) + 1] = 1 + jitter
             if linalg.factor(self._factor):
                 return
-            jitter *= 100
+            jitter *= 10
             if jitter > 1e6:  # a diagonal entry was lost to cancellation
                 matrix = np.diag(np.abs(diagonal))
 
@@ -49,8 +49,12 @@ class Cholesky:
         return result * (size * self._scale)
 
     def solve_each(self, columns: np.ndarray) -> np.ndarray:
-        """For a float64 factor."""
-        return cho_solve((self._factor.T, True), columns, check_finite=False)
+        if self._scale is None:
+            return cho_solve((self._factor.T, True), columns, check_finite=False)
+        scaled = columns * self._scale[:, None]
+        size = np.abs(scaled).max() or 1.0
+        solved = cho_solve((self._factor.T, True), (scaled / size).astype(self._factor.dtype), check_finite=False)
+        return solved * (size * self._scale[:, None])
 
 
 def conjugate_gradients(

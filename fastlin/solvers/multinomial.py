@@ -13,7 +13,7 @@ from fastlin.solvers.hessian import CALL_COST, Spread, column_spread, pass_cost,
 from fastlin.solvers.linear import conjugate_gradients
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.newton import Point
-from fastlin.solvers.preconditioners import LADDER, ROWS, ClassGrams, Diagonal, FullHessian, Preconditioner
+from fastlin.solvers.preconditioners import LADDER, ROWS, ClassGrams, Diagonal, FullHessian, Preconditioner, SharedGram
 from fastlin.solvers.problem import Problem, block_seed
 from fastlin.solvers.softmax import (
     ClassMover,
@@ -25,6 +25,7 @@ from fastlin.solvers.softmax import (
 )
 
 SAMPLED_PROBABILITIES = 2**23  # rows times classes that a sample may hold, or else a few times the model
+BADLY_SCALED = 2000  # the gradient's bound over the wanted gap, when the objective is near enough
 FIRST_BUDGET = 8  # passes that a Hessian model may cost before slow progress has earned more
 
 
@@ -35,8 +36,8 @@ class MultinomialObjective:
         self.problem = problem
         self._spread: Spread | None = None
         self._model: Preconditioner | None = None
-        self._renewed_at: tuple[float, np.ndarray | None] = (0.0, None)
-        self._renewals, self._struggles, self._informed = 0, 0, False
+        self._renewed_at: tuple[float, Point | None] = (0.0, None)
+        self._renewals, self._struggles = 0, 0
         self._single = not problem.data.sparse and problem.data.n_values * problem.width > 100 * CALL_COST
 
     @property
@@ -52,7 +53,7 @@ class MultinomialObjective:
         return None if coarse is None else type(self)(coarse)
 
     def learn_from(self, coarse: MultinomialObjective) -> None:
-        self._spread, self._informed = coarse._spread, True
+        self._spread = coarse._spread
 
     def evaluate(self, w: np.ndarray, for_renewal: bool, exact: bool) -> Point:
         problem = self.problem
@@ -76,16 +77,22 @@ class MultinomialObjective:
         return weights, self.spread.centre
 
     def _affordable(self, passes: float) -> type[Preconditioner]:
-        budget = max(FIRST_BUDGET, passes) * pass_cost(self.problem) * 10**self._struggles + 10 * CALL_COST
-        early = passes <= 1 and not self._informed  # at w = 0 every class has the same Hessian
-        kinds = [kind for kind in LADDER if kind.cost(self.problem) <= budget and not (early and kind is ClassGrams)]
+        problem, unit = self.problem, pass_cost(self.problem)
+        budget = max(FIRST_BUDGET, passes * 2) * unit * 10**self._struggles + 10 * CALL_COST
+        kinds = [kind for kind in LADDER if kind.cost(problem) <= budget * (4 if kind is SharedGram else 1)]
+        if kinds[-1] is ClassGrams and passes <= 1:
+            return SharedGram  # often as good, for a fraction of the cost
         return kinds[-1]
 
-    def renewal_cost(self) -> float:
-        cost = type(self._model).cost(self.problem) / pass_cost(self.problem) if self._model is not None else 0.0
-        if isinstance(self._model, FullHessian):
+    def renewal_cost(self, point: Point, passes: float) -> float:
+        kind, (passes_then, then) = self._affordable(passes + 1), self._renewed_at
+        cost = kind.cost(self.problem) / pass_cost(self.problem)
+        if kind is FullHessian:
             return cost if cost > 3 else 0.0
-        return max(cost + 2, 0.7 * self._renewed_at[0], 4)  # a renewal also forgets what L-BFGS has learnt
+        # A renewal also forgets what L-BFGS has learnt, so it needs a better kind of model or a point far from the last.
+        if isinstance(self._model, kind) and then is not None and then.objective < 1.03 * point.objective:
+            return cost + 4 * passes_then + 20
+        return max(cost + 1, 3)
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
         self._struggles += struggling
@@ -99,7 +106,7 @@ class MultinomialObjective:
             size = max(10 * ROWS * point.w.size, problem.data.n_rows / 16)
         self.rows = self._sample(point, size, kind is not Diagonal, kind is FullHessian)
         self._model = kind(problem, self.rows, self.spread)
-        self._renewed_at = (passes, point.w)
+        self._renewed_at = (passes, point._replace(rows=None))
 
     def _sample(self, point: Point, size: float, by_leverage: bool, exact: bool) -> Blocks:
         problem, data = self.problem, self.problem.data
@@ -121,33 +128,43 @@ class MultinomialObjective:
         assert self._model is not None
         return self._model.solve(point.gradient)
 
+    def _plain_gap(self, point: Point) -> float:
+        """The gap if only the intercepts' step moves the duals."""
+        gradient = shifted(point.gradient, self.spread.centre) if self.problem.intercept else point.gradient
+        return gap_at(self.problem, point.w, point.objective, gradient, 0.0)
+
+    def least_gap(self, point: Point, wanted: float) -> float:
+        if self.problem.lasso or isinstance(self._model, FullHessian):
+            return 0.0
+        plain = self._plain_gap(point)
+        return plain if plain <= BADLY_SCALED * wanted else 0.0
+
     def _mover(self, point: Point, plain_gap: float, wanted: float) -> ClassMover | None:
         problem, model = self.problem, self._model
         assert model is not None
         if isinstance(model, FullHessian) and plain_gap > wanted / 2:
-            if self._renewed_at[1] is not point.w:
+            if self._renewed_at[1] is None or self._renewed_at[1].w is not point.w:
                 self.renew(point, max(self._renewed_at[0], 2), False)
             assert self._model is not None
             return ClassMover(problem, self.rows, self._model.solve, exact=True)
-        if plain_gap > 1000 * wanted:  # badly scaled columns: descent alone would take long to shrink the gradient
+        if plain_gap > BADLY_SCALED * wanted:  # descent alone would take long to shrink the gradient
             rows = self._sample(point, max(ROWS * point.w.size, problem.data.n_rows / 8), True, True)
 
             def times(direction: np.ndarray) -> np.ndarray:
                 return problem.with_ridge(problem.C * rows.sum(hessian_product, direction), direction)
 
             return ClassMover(problem, rows, lambda r: conjugate_gradients(times, model.solve, r, 1e-4, 30)[0])
-        if not problem.intercept or plain_gap > 30 * wanted:
+        if not problem.intercept:
             return None
         return ClassMover(problem, self._sample(point, max(problem.data.n_rows / 8, 40 * problem.width, 2000), False, True), None)
 
     def certify(self, point: Point, monitor: Monitor) -> float:
         problem, wanted = self.problem, monitor.allowed_gap(point.objective)
-        gap = gap_at(problem, point.w, point.objective, point.gradient, 0.0)
+        gap = self._plain_gap(point)
         mover: Any = self._mover(point, gap, wanted) if problem.intercept or gap > wanted else None
         if mover is not None:
             gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted)
-        if mover is not None or not problem.intercept:
-            monitor.offer_bound(point.objective - gap)
+        monitor.offer_bound(point.objective - gap)
         return gap
 
 
@@ -155,7 +172,7 @@ def _with_leverage(rows: Doubted, geometry: np.ndarray | None) -> tuple[Doubted,
     if geometry is not None:
         spreads = np.empty(rows.block.n_rows)
         passes.spreads(rows.block.X, geometry[0], geometry[1], spreads)
-        rows = rows._replace(doubts=rows.doubts * spreads)
+        rows = rows._replace(doubts=np.fmin(rows.doubts * spreads, 1))
     return rows, float(rows.doubts.sum())
 
 

@@ -37,13 +37,16 @@ class Objective(Protocol):
     def coarse(self) -> Objective | None: ...
     def learn_from(self, coarse: Any) -> None: ...
     def evaluate(self, w: np.ndarray, for_renewal: bool, exact: bool) -> Point: ...
-    def renewal_cost(self) -> float:
-        """In passes; 0 if the model is worth renewing at every step."""
+    def renewal_cost(self, point: Point, passes: float) -> float:
+        """The passes to let go by between renewals; 0 if the model is worth renewing at every step."""
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
         """Model the Hessian at `point`, after so many passes."""
 
     def solve(self, point: Point) -> np.ndarray: ...
+    def least_gap(self, point: Point, wanted: float) -> float:
+        """A cheap guess at what `certify` could prove at best; 0 if there is none."""
+
     def certify(self, point: Point, monitor: Monitor) -> float:
         """Offer a lower bound to the monitor, and return the gap at `point`."""
 
@@ -107,14 +110,16 @@ class Descent:
             self._kink = lasso * float((np.abs(w + self.direction[:-1]) - np.abs(w)).sum())
         fall = -float(np.vdot(self.point.gradient, self.direction)) - self._kink
         before, self.estimate = self.estimate, max(fall / 2, 0.0)
-        self.contraction = min(self.estimate / before, 1.0) if 0 < before < math.inf else 0.0
+        if 0 < before < math.inf:  # L-BFGS's estimates zigzag, so this is a running geometric mean
+            ratio = max(self.estimate / before, 1e-12)
+            self.contraction = min(ratio ** 0.4 * self.contraction ** 0.6 if self.contraction > SLOW and ratio > SLOW else ratio, 1.0)
 
     def advance(self, wanted: float) -> None:
         """Take a step. `wanted` is the estimate at which the caller will need an exact objective."""
-        cost = self.objective.renewal_cost()
+        cost = self.objective.renewal_cost(self.point, self.passes)
         far = self.estimate * self.contraction ** (cost + 1) > wanted
         renew = cost == 0 or (self.contraction > SLOW and far and self.passes - self._renewed_at >= cost)
-        exact = self.estimate * (self.contraction or 1) <= max(wanted, 1e-9 * self.point.objective)
+        exact = self.estimate * (self.contraction or 1) <= max(wanted / 2, 1e-9 * self.point.objective)
         found = self._search(renew, exact or self.failures > 0)
         self.failures = 0 if found is not None else self.failures + 1
         if found is not None:
@@ -167,15 +172,18 @@ def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, p
     """Run until the monitor is satisfied, no step helps, or `patience` passes are spent."""
     descent = Descent(objective, rough_solution(objective, monitor.weights) if start is None else start)
     looseness = 2.0  # the proved gap over the estimated one, when last tried
+
+    def outlook() -> tuple[float, float]:
+        allowed = monitor.allowed_gap(descent.point.objective, descent.estimate)
+        return max(descent.estimate * looseness, objective.least_gap(descent.point, allowed)), allowed
+
+    gap, allowed = outlook()
+    settled = start is not None and gap <= allowed  # a warm start may need no step at all
     while True:
-        allowed = monitor.allowed_gap(descent.point.objective, descent.estimate)
-        if start is None or descent.passes > 1 or descent.estimate * looseness > allowed or descent.failures:
-            descent.advance(allowed / looseness)
-        else:
-            start = None  # a warm start may need no step at all
+        if not settled:
+            descent.advance(allowed * descent.estimate / (gap + 1e-300))
+        (gap, allowed), settled = outlook(), False
         ending = monitor.is_last or descent.failures >= 3 or descent.passes > patience
-        allowed = monitor.allowed_gap(descent.point.objective, descent.estimate)
-        gap = descent.estimate * looseness
         due = gap <= allowed or ending or descent.failures > 0
         if due:
             descent.make_exact()
@@ -184,6 +192,6 @@ def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, p
         if due:
             gap = objective.certify(descent.point, monitor)
             # One unlucky bound must not put the next attempt off for long.
-            looseness = min(gap / max(descent.estimate, 1e-300), 100 * allowed / max(descent.estimate, 1e-300))
+            looseness = min(gap, 100 * allowed) / max(descent.estimate, 1e-300)
         if monitor.end_iteration(descent.point.objective, gap) or ending:
             return

@@ -18,7 +18,6 @@ from fastlin.solvers.softmax import Sampled
 
 MAX_CLASS_GRAMS = 2**27  # float32 values in all the classes' factors together
 CLASS_ROWS = 4  # for each column, in one class's sample
-POOLED = 0.03  # the share of all classes' Gram matrix in each one's
 ROWS = 8  # for each unknown, in other samples
 
 
@@ -101,30 +100,37 @@ class SharedGram:
         self.intercept, size = problem.intercept, problem.data.n_columns
         share = max(ROWS * size, 2000) / rows.sum(_n_rows)
         dtype = _gram_type(problem, spread)
-        gram = rows.sum(_pooled_gram, spread.centre, dtype, share, problem.seed)
         sums = rows.sum(_class_moments, False)[0]
+        centre = sums[:-1].sum(axis=1) / (sums[-1].sum() + 1e-300)
+        gram = rows.sum(_pooled_gram, centre, dtype, share, problem.seed)
         self._masses = problem.C * sums[-1] + 1e-300
         self._centres = sums[:-1] / (sums[-1] + 1e-300)
         covariance = gram[:-1, :-1] / (gram[-1, -1] + 1e-300)
-        if problem.intercept:
-            mean = gram[:-1, -1] / (gram[-1, -1] + 1e-300)
-            covariance -= np.outer(mean, mean)
         levels = np.round(np.log(self._masses / np.median(self._masses)) / np.log(3)).clip(-4, 4)
         self._groups = [np.flatnonzero(levels == level) for level in np.unique(levels)]
         self._factors = []
         for members in self._groups:
             matrix = covariance * np.exp(np.log(self._masses[members]).mean())
             matrix.ravel()[:: size + 1] += problem.ridge
-            self._factors.append(Cholesky(matrix, 1e-14 if dtype is np.float64 else 3e-7))
+            self._factors.append(Cholesky(matrix, dtype))
+        if not problem.intercept:  # then a class's mean is a term of rank one, for the Sherman-Morrison formula
+            self._solved = self._solve_each(self._centres)
+            self._shares = 1 / (1 / self._masses + np.einsum("jk,jk->k", self._centres, self._solved))
+
+    def _solve_each(self, columns: np.ndarray) -> np.ndarray:
+        out = np.empty(columns.shape)
+        for members, factor in zip(self._groups, self._factors, strict=True):
+            out[:, members] = factor.solve_each(columns[:, members])
+        return out
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        step = gradient.copy()
+        step = np.zeros(gradient.shape)
         if self.intercept:
-            step[:-1] -= self._centres * gradient[-1]
-        for members, factor in zip(self._groups, self._factors, strict=True):
-            step[:-1, members] = factor.solve_each(step[:-1, members])
-        if self.intercept:
+            step[:-1] = self._solve_each(gradient[:-1] - self._centres * gradient[-1])
             step[-1] = gradient[-1] / self._masses - np.einsum("jk,jk->k", self._centres, step[:-1])
+        else:
+            along = self._shares * np.einsum("jk,jk->k", self._solved, gradient[:-1])
+            step[:-1] = self._solve_each(gradient[:-1]) - self._solved * along
         return _balanced(step)
 
 
@@ -142,22 +148,18 @@ class ClassGrams:
         self.intercept, self._centre, self._team = problem.intercept, spread.centre, problem.data.team
         size, dtype = problem.data.n_columns + 1, _gram_type(problem, spread)
         count = max(CLASS_ROWS * size, 1500)
-        pooled = rows.sum(_pooled_gram, spread.centre, dtype, count / rows.sum(_n_rows), problem.seed)
-        pooled /= pooled[-1, -1] + 1e-300
         rows, masses = rows.step(_by_class)
         self._factors: list[Cholesky] = []
 
-        def factor(job: tuple[int, np.ndarray]) -> Cholesky:
-            k, gram = job
-            gram += POOLED * masses[k] * pooled  # fills the directions that a small sample misses
+        def factor(gram: np.ndarray) -> Cholesky:
             gram *= problem.C
             gram.ravel()[: -1 : size + 1] += problem.ridge
             matrix = gram if problem.intercept else gram[:-1, :-1]
-            return Cholesky(matrix, 1e-14 if dtype is np.float64 else 1e-6, dtype)
+            return Cholesky(matrix, dtype)
 
         for first in range(0, problem.width, 2 * self._team.size):
             jobs = [
-                (k, rows.sum(_class_gram, k, count / (masses[k] + 1e-300), spread.centre, dtype, problem.seed + k))
+                rows.sum(_class_gram, k, count / (masses[k] + 1e-300), spread.centre, dtype, problem.seed + k)
                 for k in range(first, min(first + 2 * self._team.size, problem.width))
             ]
             self._factors += self._team.map(factor, jobs)

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.binary import BinaryObjective
-from fastlin.solvers.columns import ColumnModel, ColumnStore
+from fastlin.solvers.column_store import ColumnStore
+from fastlin.solvers.columns import ColumnModel, without_faint_rows
 from fastlin.solvers.hessian import FactoredHessian, pass_cost, solve_centred
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.multinomial import MultinomialObjective
@@ -69,10 +70,10 @@ class SparseBinaryObjective(BinaryObjective):
 
     def __init__(self, problem: Problem, factored: bool) -> None:
         super().__init__(problem, factored)
-        self._store = None if factored else ColumnStore(problem.data)
+        self._store = None if factored else ColumnStore(problem)
 
-    def renewal_cost(self) -> float:
-        return min(super().renewal_cost(), 1)  # there is no L-BFGS memory to make up for a stale model
+    def renewal_cost(self, point: Point, passes: float) -> float:
+        return min(super().renewal_cost(point, passes), 1)  # there is no L-BFGS memory to make up for a stale model
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
         if self._store is None:
@@ -81,6 +82,7 @@ class SparseBinaryObjective(BinaryObjective):
             self._quadratic: Model = MatrixModel(self.problem, self.hessian)
         else:
             self._choose_rows(point)
+            self.rows = self.rows.map(_without_faint_rows)
             curvatures = np.concatenate(self.rows.collect(_curvatures))
             self._quadratic = ColumnModel(self.problem, self._store, self.problem.C * curvatures[None], None)
 
@@ -97,7 +99,7 @@ class SparseMultinomialObjective(MultinomialObjective):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._single = False
-        self._store = None if has_small_hessian(problem) else ColumnStore(problem.data)
+        self._store = None if has_small_hessian(problem) else ColumnStore(problem)
 
     def coarse(self) -> MultinomialObjective | None:
         return super().coarse() if self._store is None else None
@@ -105,7 +107,7 @@ class SparseMultinomialObjective(MultinomialObjective):
     def _affordable(self, passes: float) -> type[Preconditioner]:
         return FullHessian
 
-    def renewal_cost(self) -> float:
+    def renewal_cost(self, point: Point, passes: float) -> float:
         return 0.0
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
@@ -141,3 +143,7 @@ def _curvatures(rows: Any) -> np.ndarray:
 
 def _sampled(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return rows.scales, rows.probabilities
+
+
+def _without_faint_rows(rows: Any) -> Any:
+    return rows._replace(curvatures=without_faint_rows(rows.curvatures))

@@ -1,0 +1,19 @@
+import numpy as np
+
+from fastlin._kernels.rows import Matrix
+
+class Ascent:
+    constant: float
+    boost: float
+    caution: float
+    clearance: float
+    scattered: bool
+    def __init__(
+        self, labels: np.ndarray, weights: np.ndarray | None, duals: np.ndarray, loss: int, C: float
+    ) -> None: ...
+
+def sweep(X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray) -> tuple[int, float, float]: ...
+def sweep_classes(
+    X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray
+) -> tuple[int, float, float]: ...
+def average(copies: list[np.ndarray]) -> None: ...

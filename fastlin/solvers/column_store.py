@@ -1,0 +1,69 @@
+"""Float32 copies of the columns that an L1 fit asks for. They only steer, so float32 is enough."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastlin._kernels import lasso, products, scan
+from fastlin.data.block import Block
+from fastlin.solvers.problem import Problem
+
+
+class ColumnStore:
+    """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1]."""
+
+    def __init__(self, problem: Problem) -> None:
+        data = problem.data
+        if data.whole is None:
+            raise ValueError(
+                f"l1_ratio > 0 with {data.n_columns} columns needs the columns in one process, which Dask does not "
+                "give: use l1_ratio=0, fewer columns, or rows in memory or in an SvmlightFile"
+            )
+        self._problem = problem
+        self._blocks: list[Block] = data.blocks.collect(lambda block: block)
+        self._counts = data.blocks.collect(_column_counts)
+        self.places = np.full(data.n_columns, -1, np.intp)
+        self.starts, self.values, self.rows = np.zeros(1, np.intp), np.empty(1, np.float32), np.empty(1, np.int32)
+        self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
+        self._scratch = np.empty(0, np.float32), np.empty(0, np.int32)
+
+    def scratch(self, size: int) -> lasso.Columns:
+        """Room for so many entries. Each call hands out the same memory, since fresh pages are slow."""
+        if size >= len(self._scratch[0]):
+            self._scratch = np.empty(2 * size + 1, np.float32), np.empty(2 * size + 1, np.int32)
+        return lasso.Columns(*self._scratch, self._problem.ridge, self._problem.lasso)
+
+    def add(self, wanted: np.ndarray) -> None:
+        problem, new = self._problem, wanted[self.places[wanted] < 0]
+        counts = np.array([counts[new] for counts in self._counts])
+        lengths, used = counts.sum(axis=0), self.starts[-1]
+        self.places[new] = len(self.starts) - 1 + np.arange(len(new))
+        self.starts = np.append(self.starts, used + lengths.cumsum())
+        if self.starts[-1] >= len(self.values):
+            room = min(4 * self.starts[-1], sum(int(counts.sum()) for counts in self._counts)) + 1
+            values, rows = np.empty(room, np.float32), np.empty(room, np.int32)
+            values[:used], rows[:used] = self.values[:used], self.rows[:used]
+            self.values, self.rows = values, rows
+        order = np.full(len(self.places), -1, np.int32)
+        order[new] = np.arange(len(new))
+        starts = self.starts[-len(new) - 1 : -1]
+        ends = starts + counts.cumsum(axis=0) - counts
+        firsts = np.cumsum([0] + [block.n_rows for block in self._blocks])
+
+        def copy(b: int) -> None:
+            products.copy_columns(self._blocks[b].X, order, ends[b], self.values, self.rows, firsts[b])
+
+        problem.data.team.map(copy, range(len(self._blocks)))
+        self.values[self.starts[-1]] = 0  # so that an empty last column has something to reduce
+        stored = self.values[: self.starts[-1] + (lengths[-1] == 0)]
+        highs, lows = np.maximum.reduceat(stored, starts).astype(float), np.minimum.reduceat(stored, starts)
+        centred = problem.intercept & (lengths == problem.data.n_rows)
+        self.reaches = np.append(self.reaches, np.where(centred, highs - lows, np.maximum(highs, -lows)))
+        if not np.isfinite(self.reaches).all():
+            raise OverflowError
+
+
+def _column_counts(block: Block) -> np.ndarray:
+    counts = np.zeros(block.X.n_columns, np.intp)
+    scan.count_columns(block.X, counts)
+    return counts
