@@ -125,3 +125,40 @@ def _draw_levels(ax: Any, w: np.ndarray, b: float, middle: np.ndarray, size: np.
     for level, style, label in ((0, "-", "boundary"), (1, "--", "margin"), (-1, "--", None)):
         nearest = middle + (level - b - w @ middle) * normal / (normal @ normal) * size
         ax.plot(*np.column_stack([nearest - along, nearest + along]), style, color="black", linewidth=1, label=label)
+
+
+def path(model: Any, *, y: str = "coef", most: int = 10, ax: Any = None) -> Any:
+    """A cross-validated model along its values of C, with the chosen one marked.
+
+    With `y="coef"` it draws the `most` weights that are largest at the chosen C; with `y="score"`, the folds' mean
+    score and its standard error.
+
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastlin import LogisticRegressionCV
+    >>> ax = path(LogisticRegressionCV(l1_ratio=1).fit(*load_breast_cancer(return_X_y=True)))
+    >>> ax.get_xscale()
+    'log'
+    """
+    if not hasattr(model, "coef_path_"):
+        raise ValueError(f"{model!r} has no path: fit a LogisticRegressionCV or a LinearSVCCV")
+    if y not in ("coef", "score"):
+        raise ValueError(f'y must be "coef" or "score", but it is {y!r}')
+    ax = _axes(ax)
+    if y == "score":
+        mean, error = model.scores_.mean(axis=0), model.scores_.std(axis=0) / max(len(model.scores_) - 1, 1) ** 0.5
+        ax.plot(model.Cs_, mean, marker=".")
+        ax.fill_between(model.Cs_, mean - error, mean + error, alpha=0.2)
+    else:
+        classes, columns = model.coef_.nonzero() if model.coef_.any() else model.coef_path_[-1].nonzero()
+        names = getattr(model, "feature_names_in_", None)
+        for at in np.argsort(-np.abs(model.coef_[classes, columns]), kind="stable")[:most]:
+            k, j = classes[at], columns[at]
+            label = f"column {j}" if names is None else str(names[j])
+            label += f", class {model.classes_[k]}" * (len(model.coef_) > 1)
+            # A name is plain text: matplotlib would read dollars as maths, and hide one that starts with "_".
+            label = " " * label.startswith("_") + label.replace("$", r"\$")
+            ax.plot(model.Cs_, model.coef_path_[:, k, j], marker=".", label=label)
+    ax.axvline(model.C_, color="grey", linestyle="--", label=f"C = {model.C_:.3g}")
+    ax.set(xscale="log", xlabel="C", ylabel="weight" if y == "coef" else "score on held-out rows")
+    ax.legend(fontsize="small")
+    return ax

@@ -1,6 +1,8 @@
 import numpy as np
 
-def sweep_gram(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray, sweeps: int) -> int: ...
+def sweep_gram(
+    hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray, sweeps: int
+) -> int: ...
 
 class Columns:
     def __init__(self, values: np.ndarray, rows: np.ndarray, ridge: float, lasso: float) -> None: ...

@@ -47,7 +47,9 @@ class Block(NamedTuple):
     def take(self, picks: np.ndarray) -> Block:
         """The rows with these indices: a view, except that scattered values are gathered where that is small."""
         labels, weights, offsets, positions = self._per_row(picks)
-        subset = Block(self.X.pick(picks), labels, weights, offsets, self.first, picks if positions is None else positions)
+        subset = Block(
+            self.X.pick(picks), labels, weights, offsets, self.first, picks if positions is None else positions
+        )
         return subset.packed() if subset.X.strided else subset
 
     def packed(self) -> Block:
@@ -154,7 +156,7 @@ def tiles(X: Matrix, width: int, centre: np.ndarray | None = None, dtype: type =
     height = max(TILE_VALUES // per_row, min(256 if width < 32 else 1024, 2**22 // per_row), 1)
     if not (X.sparse or in_place):
         buffer: np.ndarray = np.empty((min(height, X.n_rows), X.n_columns), dtype)
-        centre = np.zeros(X.n_columns) if centre is None else centre
+        middle = np.zeros(X.n_columns) if centre is None else centre
     for start in range(0, X.n_rows, height):
         checkpoint()
         span = slice(start, min(start + height, X.n_rows))
@@ -163,5 +165,5 @@ def tiles(X: Matrix, width: int, centre: np.ndarray | None = None, dtype: type =
         elif in_place:
             yield Tile(X, span, X.values[span])
         else:
-            products.densify(X, start, centre, None, buffer[: span.stop - start])
+            products.densify(X, start, middle, None, buffer[: span.stop - start])
             yield Tile(X, span, buffer[: span.stop - start])

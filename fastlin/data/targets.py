@@ -39,11 +39,11 @@ def _encode_numbers(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     lowest, highest = numbers.min().item(), numbers.max().item()
     if not (highest - lowest < SMALL_RANGE and abs(lowest) < 2**31 and lowest == int(lowest)):
         return None
-    numbers = np.require(numbers, numbers.dtype if numbers.dtype in KERNEL_TYPES else np.float64, "CA")
+    numbers = np.require(numbers, numbers.dtype if numbers.dtype in KERNEL_TYPES else np.float64, ["C", "A"])
     codes, counts = np.empty(len(y), np.int32), np.zeros((4, int(highest - lowest) + 1), np.intp)
     if not scan.code_labels(numbers, numbers.dtype.type(lowest).item(), codes, counts):
         return None
-    present = counts.any(axis=0)
+    present = counts.sum(axis=0) > 0
     found = present.nonzero()[0]
     if len(found) == 2 < len(present):
         np.minimum(codes, 1, out=codes)
@@ -84,7 +84,7 @@ def as_row_values(values: Any, n_rows: int, name: str) -> np.ndarray | None:
         raise ValueError(f"{name} has shape {values.shape}, but X has {n_rows} rows")
     if not np.isfinite(values).all():
         raise ValueError(f"{name} contains NaN or infinity at row {np.isfinite(values).argmin()}")
-    return np.require(values, requirements="CA")
+    return np.require(values, requirements=["C", "A"])
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

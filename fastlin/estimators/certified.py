@@ -47,9 +47,15 @@ class CertifiedClassifier(LinearClassifier):
         with self._training(X, y, sample_weight, offset) as training, self._progress() as report:
             problem = self._problem(training, training.data, self.C, offset is not None)
             warm = None
-            if earlier is not None and np.array_equal(earlier[0], self.classes_) and len(earlier[1]) == len(problem.zeros()):
+            if (
+                earlier is not None
+                and np.array_equal(earlier[0], self.classes_)
+                and len(earlier[1]) == len(problem.zeros())
+            ):
                 warm = earlier[1]
-            self._keep(self._solve(problem, Settings(self.tol, self.max_iter, self.solver, report), warm), training, self.C)
+            self._keep(
+                self._solve(problem, Settings(self.tol, self.max_iter, self.solver, report), warm), training, self.C
+            )
 
     def _earlier_model(self) -> tuple[np.ndarray, np.ndarray] | None:
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -111,7 +117,9 @@ class CertifiedClassifier(LinearClassifier):
             cause = f"max_iter={self.max_iter} ran out"
         reached = f"a duality gap of {worst.relative_gap:.2g}"
         short = f"above tol={self.tol:g}" if worst.relative_gap > self.tol else "over 1% of what it gains on w = 0"
-        warnings.warn(f"{type(self).__name__} stopped at {reached}, {short}: {cause}.", ConvergenceWarning, stacklevel=5)
+        warnings.warn(
+            f"{type(self).__name__} stopped at {reached}, {short}: {cause}.", ConvergenceWarning, stacklevel=5
+        )
 
 
 def _joint_history(monitors: list[Monitor], n_iter: int) -> dict[str, np.ndarray]:

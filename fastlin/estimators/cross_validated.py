@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -26,7 +27,9 @@ from fastlin.solvers.path import default_grid, fit_path
 
 def _is_grid(value: Any) -> bool:
     grid = np.asarray(value)
-    return grid.ndim == 1 and grid.size > 0 and grid.dtype.kind in "iuf" and bool((np.isfinite(grid) & (grid > 0)).all())
+    return (
+        grid.ndim == 1 and grid.size > 0 and grid.dtype.kind in "iuf" and bool((np.isfinite(grid) & (grid > 0)).all())
+    )
 
 
 def _is_splitter(value: Any) -> bool:
@@ -85,7 +88,8 @@ class CrossValidated(CertifiedClassifier):
         total = np.zeros((len(self.Cs_), data.n_columns + 1, problems[0].width))
         unfinished: list[Monitor] = []
 
-        def run(rows: Dataset, number: int) -> list[np.ndarray]:
+        def run(first: int, rows: Dataset, later: int) -> list[np.ndarray]:
+            number = first + later
             problem, test, path = problems[number], splits[number].test, []
             if rows.team is not data.team:
                 problem = problem._replace(data=problem.data.alone())
@@ -100,8 +104,7 @@ class CrossValidated(CertifiedClassifier):
             return path
 
         for first in range(0, len(splits), data.team.size):  # in waves, so that few paths are held at once
-            numbers = range(first, min(first + data.team.size, len(splits)))
-            for path in data.side_by_side(lambda rows, k, numbers=numbers: run(rows, numbers[k]), len(numbers)):
+            for path in data.side_by_side(partial(run, first), min(data.team.size, len(splits) - first)):
                 for place, weights in enumerate(path):
                     total[place] += weights / len(splits)
         if not np.isfinite(self.scores_).all():

@@ -84,7 +84,9 @@ def hits(block: Block, weights: np.ndarray) -> float:
     if weights.ndim == 1:
         guesses = scoring.labels_of(numbers, block.products(weights))
     else:
-        guesses = np.concatenate([scoring.labels_of(numbers, tile.times(weights)) for tile in block.tiles(len(numbers))])
+        guesses = np.concatenate(
+            [scoring.labels_of(numbers, tile.times(weights)) for tile in block.tiles(len(numbers))]
+        )
     return float(block.row_weights() @ (guesses == block.labels))
 
 

@@ -32,7 +32,13 @@ class Mover(Protocol):
 
 
 def tighten(
-    problem: Problem, mover: Mover, w: np.ndarray, objective: float, gradient: np.ndarray, row_gaps: float, wanted: float
+    problem: Problem,
+    mover: Mover,
+    w: np.ndarray,
+    objective: float,
+    gradient: np.ndarray,
+    row_gaps: float,
+    wanted: float,
 ) -> float:
     """Move duals until the gap is under `wanted` or stops falling. It is infinite if the classes stay unbalanced.
 

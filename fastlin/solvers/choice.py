@@ -49,7 +49,11 @@ def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relie
         minimise(SparseMultinomialObjective(problem), monitor, warm)
         return
     cost = factored_cost(problem, sample_size(problem))
-    minimise(SparseBinaryObjective(problem, cost <= NARROW or (problem.data.whole is None and cost < math.inf)), monitor, warm)
+    minimise(
+        SparseBinaryObjective(problem, cost <= NARROW or (problem.data.whole is None and cost < math.inf)),
+        monitor,
+        warm,
+    )
 
 
 SOLVERS: dict[str, Solver] = {

@@ -12,6 +12,7 @@ from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.team import checkpoint
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.problem import Problem
+
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
 TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
 FAINT = 0.02  # the share of all curvature that a model may do without
@@ -34,7 +35,11 @@ class ColumnModel:
     """`curvatures` has a row for each class. For many classes, `coupling` is (C * weight * p, p), likewise."""
 
     def __init__(
-        self, problem: Problem, store: ColumnStore, curvatures: np.ndarray, coupling: tuple[np.ndarray, np.ndarray] | None
+        self,
+        problem: Problem,
+        store: ColumnStore,
+        curvatures: np.ndarray,
+        coupling: tuple[np.ndarray, np.ndarray] | None,
     ) -> None:
         self.problem, self._store, self._coupling = problem, store, coupling
         self._roots = np.sqrt(curvatures if coupling is None else np.maximum(curvatures, 1e-200))
@@ -91,7 +96,9 @@ class ColumnModel:
             squares = terms["curvature"]
             terms["curvature"] = np.maximum(squares - terms["mean"] * terms["total"], 1e-14 * squares + 1e-100)
             slopes = G[columns, k] - terms["mean"] * G[-1, k]
-            pushes = np.where(weights == 0, np.abs(slopes) - problem.lasso, np.abs(slopes + problem.lasso * np.sign(weights)))
+            pushes = np.where(
+                weights == 0, np.abs(slopes) - problem.lasso, np.abs(slopes + problem.lasso * np.sign(weights))
+            )
             terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / TRUSTED_MOVE
             self._chosen.append(Chosen(columns, terms, costs))
         self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
@@ -110,7 +117,7 @@ class ColumnModel:
 
     def _descend(self, share: float) -> None:
         for sweeps in range(1, MAX_SWEEPS):
-            fall, w = self._sweep(0.0)
+            fall, _ = self._sweep(0.0)
             self._fall += fall
             if sweeps * fall <= share * self._fall:
                 return
@@ -130,7 +137,7 @@ class ColumnModel:
             if mean <= 1 * violation * size:
                 break
         for _ in range(0 if problem.ridge else 10):
-            fall,worst=self._sweep(problem.lasso - violation)
+            fall, worst = self._sweep(problem.lasso - violation)
             if worst <= 2 * violation:
                 return
 
@@ -155,7 +162,9 @@ class ColumnModel:
                 self._mean_moves += probabilities * pulls / roots
         return fall, worst
 
-    def _sweep_class(self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float) -> tuple[float, float, float]:
+    def _sweep_class(
+        self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float
+    ) -> tuple[float, float, float]:
         """Every weight, but first those that gained most for their cost: nearly equal columns need many steps."""
         terms, costs = chosen.terms, chosen.costs
         total, fall, worst = int(costs.sum()), 0.0, 0.0
@@ -181,7 +190,7 @@ def _distinct(ordered: np.ndarray) -> np.ndarray:
 
 
 def without_faint_rows(curvatures: np.ndarray, share: float = FAINT) -> np.ndarray:
-    """Zero the smallest curvatures, up to a share of their sum. Well-fitted rows are most of the work, and add little."""
+    """Zero the smallest curvatures, up to a share of their sum: well-fitted rows are many, and add little."""
     ordered = np.sort(curvatures[:: len(curvatures) // 5000 + 1])
     if len(ordered) < 1000:
         return curvatures

@@ -66,7 +66,7 @@ class Sweeper:
         w, visits = self.w, len(self.order)
         w[-1], self._multiplier = 2 * w[-1] - self._multiplier, np.copy(w[-1])
         if len(self._restless):
-            repeats = np.tile(self._restless, min(int(0.25*len(self.order)) // len(self._restless), 8))
+            repeats = np.tile(self._restless, min(int(0.25 * len(self.order)) // len(self._restless), 8))
             visits += len(repeats)
             self._visit(repeats, 1, 1)
         work = len(self.order) * self._length * self.problem.width
@@ -102,10 +102,12 @@ class Sweeper:
             results += self.problem.data.team.map(lambda job: kernel(*job), jobs)
             if lanes > 1:
                 self._average(copies)
-        actives, gaps, unrests = zip(*results, strict=True)
+        actives, gap_sums, unrests = zip(*results, strict=True)
         if sum(actives) < len(order):
-            order, met = (np.concatenate([piece[k][:n] for piece, n in zip(pieces, actives, strict=True)]) for k in (0, 1))
-        return order, met, sum(gaps), sum(unrests)
+            order, met = (
+                np.concatenate([piece[k][:n] for piece, n in zip(pieces, actives, strict=True)]) for k in (0, 1)
+            )
+        return order, met, sum(gap_sums), sum(unrests)
 
     def _average(self, copies: list[np.ndarray]) -> None:
         flat, size = [copy.ravel() for copy in copies], copies[0].size
@@ -125,7 +127,8 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
     """Run until the monitor is satisfied, or the rate of progress says that `patience` more passes will not do."""
     data = problem.data
     sweeper = Sweeper(problem, *starting_point(problem, monitor.weights, warm))
-    spent, trail = 0.0, []  # passes so far, and (passes, estimated gap) after each sweep
+    spent = 0.0  # passes so far
+    trail: list[tuple[float, float]] = []  # (passes, gap met) after each sweep
     objective, lag, proof_due = monitor.objective, 1.0, math.inf
     for sweeps in count(1):
         met, visits = sweeper.sweep()

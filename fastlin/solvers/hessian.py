@@ -40,7 +40,9 @@ def gram_row_cost(data: Dataset) -> float:
 
 def gram_type(problem: Problem, largest_entry: float) -> type:
     """Float32 where it pays, and where its rounding of the Hessian stays near the ridge, which bounds any harm."""
-    pays = problem.data.n_columns >= SINGLE_COLUMNS and not has_short_rows(problem.data.n_values, problem.data.n_rows, problem.data.n_columns)
+    pays = problem.data.n_columns >= SINGLE_COLUMNS and not has_short_rows(
+        problem.data.n_values, problem.data.n_rows, problem.data.n_columns
+    )
     return np.float32 if pays and largest_entry < 1e7 * problem.ridge and not problem.lasso else np.float64
 
 

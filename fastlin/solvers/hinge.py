@@ -7,8 +7,8 @@ lower bound holds for the whole problem, and a pass over all rows gives the obje
 from __future__ import annotations
 
 import math
-from itertools import count
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -107,6 +107,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
             solved = _iterate(inner, monitor, limit)
             if monitor.done:
                 break
+            inner.w = inner.stretched((monitor.tol or 0) / 8)[0]
         survey = _survey(problem, inner.rows.expecting(data.work), inner.w, None)
         if monitor is not None:
             monitor.offer(survey.w, survey.objective)
@@ -152,15 +153,18 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
         if _has_strayed(inner, reach) and not monitor.is_last:
             return False
         best, waited = (inner.estimate, 0) if inner.estimate < 0.9 * best else (best, waited + 1)
-        wanted = monitor.allowed_gap(min(objective, monitor.objective), inner.estimate) * (0.95 if reach == math.inf else 0.7)
+        reached = inner.stretched((monitor.tol or 0) / 8)[1]
+        estimate = max(inner.estimate - (objective - reached), 0)
+        wanted = monitor.allowed_gap(min(reached, monitor.objective), estimate)
+        wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little
         stuck = waited > (PATIENCE if best > ROUNDING * objective else 10)
-        if inner.estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
-            gap, moved = inner.gap(wanted)
+        if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
+            gap, moved = inner.gap(wanted + objective - reached)
             monitor.offer_bound(objective - gap, partial(_duals, inner.problem.loss, inner.rows, moved))
-            if min(objective, monitor.objective) - monitor.bound <= wanted or monitor.is_last or stuck:
+            if min(reached, monitor.objective) - monitor.bound <= wanted or monitor.is_last or stuck:
                 return True
             caution = min(1.5 * caution, 10)
-        if monitor.end_iteration(objective, inner.estimate):
+        if monitor.end_iteration(reached, estimate):
             return True
 
 

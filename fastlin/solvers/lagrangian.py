@@ -15,7 +15,16 @@ from fastlin._kernels import augmented
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.certificate import BinaryMover, Movable, tighten
-from fastlin.solvers.hessian import Curved, FactoredHessian, IterativeHessian, Spread, factor_cost, gram_row_cost, gram_type, pass_cost
+from fastlin.solvers.hessian import (
+    Curved,
+    FactoredHessian,
+    IterativeHessian,
+    Spread,
+    factor_cost,
+    gram_row_cost,
+    gram_type,
+    pass_cost,
+)
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.problem import Problem
 
@@ -55,7 +64,9 @@ class Lagrangian:
     `pull` is C * sum(weight * dual * y * [x, 1]) over all rows, and `rest` is (its value at 0, its gradient).
     """
 
-    def __init__(self, problem: Problem, w: np.ndarray, objective: float, sharpness: float, spread: Spread | None) -> None:
+    def __init__(
+        self, problem: Problem, w: np.ndarray, objective: float, sharpness: float, spread: Spread | None
+    ) -> None:
         self.problem, self.w, self.sharpness = problem, w, sharpness
         self._largest_square = math.inf if spread is None else spread.squares.max() / 8
         self.centre = None if spread is None else spread.centre  # None: conjugate gradients in place of a factorisation
@@ -64,7 +75,10 @@ class Lagrangian:
         self._damping = 0.3
         self._inner_steps, self._iterative_work = 0, 0.0
         # Of more free rows than this, the Hessian takes only every `_thinning`-th.
-        self._enough_rows, self._thinning = max(2.5 * len(w), 0.3 * pass_cost(problem) / gram_row_cost(problem.data), 2000), 1
+        self._enough_rows, self._thinning = (
+            max(2.5 * len(w), 0.3 * pass_cost(problem) / gram_row_cost(problem.data), 2000),
+            1,
+        )
 
     def work_on(self, rows: Blocks, pull: np.ndarray, rest: tuple[float, np.ndarray]) -> None:
         self.rows, self.pull, self._rest = rows, pull, rest
@@ -102,7 +116,7 @@ class Lagrangian:
             if self._remembered is not None:
                 hessian = hessian.damped(self._damping * self._remembered)
                 now *= 0.3
-                now += (1-0.3) * self._remembered
+                now += (1 - 0.3) * self._remembered
             self._remembered = now
         assert hessian is not None
         self.direction = -hessian.solve(self.gradient, 0.03)
@@ -112,7 +126,9 @@ class Lagrangian:
 
     def _update_hessian(self, n_changed: int) -> None:
         problem, scale = self.problem, self.problem.C * self._rate
-        if self.centre is None and self._iterative_work > factor_cost(len(self.w)) + n_changed * gram_row_cost(problem.data):
+        if self.centre is None and self._iterative_work > factor_cost(len(self.w)) + n_changed * gram_row_cost(
+            problem.data
+        ):
             assert isinstance(self._hessian, IterativeHessian)
             self.centre, self._hessian = self._hessian.spread.centre, None
         self._churn += n_changed
@@ -121,7 +137,12 @@ class Lagrangian:
             return
         known, rows = self._hessian, self.n_free / self._thinning
         dtype = gram_type(problem, scale * self._largest_square)
-        if isinstance(known, FactoredHessian) and known.dtype is dtype and n_changed < rows / 1.5 and self._churn < 8 * rows:
+        if (
+            isinstance(known, FactoredHessian)
+            and known.dtype is dtype
+            and n_changed < rows / 1.5
+            and self._churn < 8 * rows
+        ):
             self._hessian = known.changed(self.rows, _curvature_change, scale)
         else:
             self._hessian, self._churn = FactoredHessian.of(problem, self.rows, self.centre, scale, dtype), 0
@@ -139,7 +160,10 @@ class Lagrangian:
         self.w = self.w + length * self.direction
         self._inner_steps += 1
         self._damping = min(max(self._damping * min(max(0.5 / max(length, 1e-9), 0.5) ** 1.5, 8), 1e-9), 3.0)
-        if self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1*self._dual_gain) and self._inner_steps < INNER_STEPS:
+        if (
+            self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1 * self._dual_gain)
+            and self._inner_steps < INNER_STEPS
+        ):
             self._linearise(length, None)
             return
         self.rows, pull_change = self.rows.step(_settled_pull, self.problem.loss, length, self._rate)
@@ -167,6 +191,14 @@ class Lagrangian:
                 length = 4 * low if high == math.inf else math.sqrt(low * high) if low else high / 8
         return low
 
+    def stretched(self, share: float) -> tuple[np.ndarray, float]:
+        """w or (1 + share) * w, whichever is better, and its objective. At a huge C even rounding makes a loss."""
+        if self._typical > 0.01:
+            return self.w, self.objective
+        w, loss = (1 + share) * self.w, self.rows.sum(_stretched_loss, self.problem.loss, 1 + share)
+        objective = self.problem.penalty(w) + self.problem.C * loss + self._rest[0] + float(self._rest[1] @ w)
+        return (w, objective) if objective < self.objective else (self.w, self.objective)
+
     def gap(self, wanted: float) -> tuple[float, Blocks]:
         """A proved gap at `w`, and the rows whose duals were moved to prove it."""
         assert self._hessian is not None
@@ -174,15 +206,15 @@ class Lagrangian:
         return tighten(self.problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted), mover.rows
 
 
-def _settle(rows: Active, loss: Loss, length: float, rate: float, shrink: float | None, thinning: int) -> tuple[Active, tuple]:
+def _settle(
+    rows: Active, loss: Loss, length: float, rate: float, shrink: float | None, thinning: int
+) -> tuple[Active, tuple]:
     """Move the margins along the direction; with `shrink`, take the present duals as the multipliers."""
     block, weights = rows.block, rows.weights
     margins = rows.margins + length * rows.changes if length and rows.changes is not None else rows.margins
     starts = rows.starts if shrink is None else rows.duals if shrink == 1 else shrink * rows.duals
     out = np.empty((3, block.n_rows))
-    sums = augmented.settle(
-        loss.code, margins, starts, weights, block.labels, rows.duals, rate, loss.dual_limit, out
-    )
+    sums = augmented.settle(loss.code, margins, starts, weights, block.labels, rows.duals, rate, loss.dual_limit, out)
     curvatures, n_free = out[2], int(np.count_nonzero(out[2] > 0))
     if thinning > 1:
         curvatures = np.zeros(block.n_rows)
@@ -195,6 +227,10 @@ def _settle(rows: Active, loss: Loss, length: float, rate: float, shrink: float 
 def _settled_pull(rows: Active, loss: Loss, length: float, rate: float) -> tuple[Active, np.ndarray]:
     state, sums = _settle(rows, loss, length, rate, None, 1)
     return state._replace(curvatures=rows.curvatures), sums[3]
+
+
+def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:
+    return float(rows.weights @ loss.values(factor * rows.margins))
 
 
 def _curvature_change(rows: Active) -> Curved:

@@ -45,7 +45,9 @@ def _solve_on_support(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, 
             move *= -now[first] / move[first]
             move[first] = -now[first]
             moves = np.array([move, clipped])  # stop at the first zero, or stop each weight at its own
-            values = moves @ gradient[support] + ((moves @ matrix) * moves).sum(axis=1) / 2 + np.abs(now + moves) @ limits
+            values = (
+                moves @ gradient[support] + ((moves @ matrix) * moves).sum(axis=1) / 2 + np.abs(now + moves) @ limits
+            )
             move = moves[values.argmin()]
         w[support] += move
         gradient += move @ rows

@@ -15,7 +15,7 @@ MAX_FACTORED = 2600  # unknowns; Ctrl-C has to wait for a factorisation, and its
 
 
 class Cholesky:
-    """Solves with a matrix plus a rounding error's worth of its diagonal, or more if rounding has made it indefinite."""
+    """Solves with a matrix plus a trace of its diagonal, or more of it if rounding has made the matrix indefinite."""
 
     def __init__(self, matrix: np.ndarray, dtype: type = np.float64) -> None:
         diagonal, jitter = matrix.diagonal(), 1e-14 if dtype is np.float64 else 5e-7

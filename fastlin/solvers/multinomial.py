@@ -89,7 +89,7 @@ class MultinomialObjective:
         cost = kind.cost(self.problem) / pass_cost(self.problem)
         if kind is FullHessian:
             return cost if cost > 3 else 0.0
-        # A renewal also forgets what L-BFGS has learnt, so it needs a better kind of model or a point far from the last.
+        # A renewal forgets what L-BFGS has learnt, so it needs a better kind of model or a point far from the last.
         if isinstance(self._model, kind) and then is not None and then.objective < 1.03 * point.objective:
             return cost + 4 * passes_then + 20
         return max(cost + 1, 3)
@@ -101,7 +101,9 @@ class MultinomialObjective:
         kind, problem = self._affordable(passes), self.problem
         self._renewals += 1
         if kind is FullHessian:
-            size = max(ROWS * point.w.size * 1.3 ** (self._renewals - 1) * 4**self._struggles, 4 * CALL_COST / point.w.size)
+            size = max(
+                ROWS * point.w.size * 1.3 ** (self._renewals - 1) * 4**self._struggles, 4 * CALL_COST / point.w.size
+            )
         else:
             size = max(10 * ROWS * point.w.size, problem.data.n_rows / 16)
         self.rows = self._sample(point, size, kind is not Diagonal, kind is FullHessian)
@@ -156,7 +158,9 @@ class MultinomialObjective:
             return ClassMover(problem, rows, lambda r: conjugate_gradients(times, model.solve, r, 1e-4, 30)[0])
         if not problem.intercept:
             return None
-        return ClassMover(problem, self._sample(point, max(problem.data.n_rows / 8, 40 * problem.width, 2000), False, True), None)
+        return ClassMover(
+            problem, self._sample(point, max(problem.data.n_rows / 8, 40 * problem.width, 2000), False, True), None
+        )
 
     def certify(self, point: Point, monitor: Monitor) -> float:
         problem, wanted = self.problem, monitor.allowed_gap(point.objective)

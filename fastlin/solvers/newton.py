@@ -32,7 +32,10 @@ class Objective(Protocol):
     """A smooth problem with a model of its Hessian."""
 
     problem: Problem
-    linear: bool  # whether `solve` is one fixed linear map, which L-BFGS can build on
+
+    @property
+    def linear(self) -> bool:
+        """Whether `solve` is one fixed linear map, which L-BFGS can build on."""
 
     def coarse(self) -> Objective | None: ...
     def learn_from(self, coarse: Any) -> None: ...
@@ -83,7 +86,7 @@ class Memory:
 
 
 class Descent:
-    """The iteration itself. After each `advance`, `direction` leads on from `point`, about `estimate` above the optimum."""
+    """After each `advance`, `direction` leads on from `point`, which is about `estimate` above the optimum."""
 
     def __init__(self, objective: Objective, start: np.ndarray) -> None:
         self.objective = objective
@@ -112,7 +115,9 @@ class Descent:
         before, self.estimate = self.estimate, max(fall / 2, 0.0)
         if 0 < before < math.inf:  # L-BFGS's estimates zigzag, so this is a running geometric mean
             ratio = max(self.estimate / before, 1e-12)
-            self.contraction = min(ratio ** 0.4 * self.contraction ** 0.6 if self.contraction > SLOW and ratio > SLOW else ratio, 1.0)
+            self.contraction = min(
+                ratio**0.4 * self.contraction**0.6 if self.contraction > SLOW and ratio > SLOW else ratio, 1.0
+            )
 
     def advance(self, wanted: float) -> None:
         """Take a step. `wanted` is the estimate at which the caller will need an exact objective."""
@@ -147,7 +152,9 @@ class Descent:
                 return trial
             if length * fall <= noise and not (slope > 0 and length > 1e-3):
                 return None
-            shrink = fall / (fall + slope) if rise <= noise < slope + noise else fall * length / 2 / (rise + fall * length)
+            shrink = (
+                fall / (fall + slope) if rise <= noise < slope + noise else fall * length / 2 / (rise + fall * length)
+            )
             length *= min(max(shrink, 0.05), 0.7) if math.isfinite(shrink) else 0.01
         return None
 
@@ -165,7 +172,11 @@ def rough_solution(objective: Objective, fallback: np.ndarray) -> np.ndarray:
         descent.advance(0.0)
     objective.learn_from(coarse)
     # Sampling error dwarfs what is left, so the last step is safe to take unchecked.
-    return descent.point.w + descent.direction if descent.estimate <= accuracy * descent.point.objective else descent.point.w
+    return (
+        descent.point.w + descent.direction
+        if descent.estimate <= accuracy * descent.point.objective
+        else descent.point.w
+    )
 
 
 def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, patience: float = math.inf) -> None:

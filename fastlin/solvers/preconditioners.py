@@ -217,7 +217,11 @@ class FullHessian:
 
 def _full_hessian(rows: Sampled, centre: np.ndarray) -> np.ndarray:
     block, width, size = rows.block, rows.probabilities.shape[1], len(centre) + 1
-    hessian, roots, height = np.zeros((size * width, size * width)), np.sqrt(rows.scales), max(2**17 // size // width, 512)
+    hessian, roots, height = (
+        np.zeros((size * width, size * width)),
+        np.sqrt(rows.scales),
+        max(2**17 // size // width, 512),
+    )
     for start in range(0, block.n_rows, height):
         checkpoint()
         tile = np.empty((min(height, block.n_rows - start), size))

@@ -58,7 +58,9 @@ class Problem(NamedTuple):
         if self.intercept and self.loss == LOGISTIC:
             w[-1] = math.log(positive / negative)
         elif self.intercept:
-            w[-1] = np.sign(positive - negative) if self.loss == HINGE else (positive - negative) / (positive + negative)
+            w[-1] = (
+                np.sign(positive - negative) if self.loss == HINGE else (positive - negative) / (positive + negative)
+            )
         if self.has_offsets:
             return self._null_model_with_offsets(w)
         return w, self.C * float(totals @ self.loss.values(np.array([-w[-1], w[-1]])))

@@ -38,7 +38,9 @@ class MatrixModel:
         def solve(slopes: np.ndarray) -> np.ndarray:
             start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, problem.lasso)
             start[problem.data.n_columns :] = thresholds[problem.data.n_columns :] = 0
-            return start - solve_lasso(self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()).reshape(start.shape)
+            return start - solve_lasso(self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()).reshape(
+                start.shape
+            )
 
         return solve_centred(solve, gradient, self._centre, problem.intercept)
 

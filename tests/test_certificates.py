@@ -1,0 +1,188 @@
+"""Objectives and gaps against independent solvers, on every solver's path."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from certified_oracles import (
+    LOSSES,
+    assert_certified,
+    assert_honest,
+    dense,
+    estimator,
+    losses_and_slopes,
+    make,
+    model_objective,
+    optimum,
+)
+from sklearn.exceptions import ConvergenceWarning
+
+from fastlin import LinearSVC, LogisticRegression
+
+SHAPES = {
+    "narrow": lambda classes: make(150, 8, classes),
+    "wide": lambda classes: make(120, 900, classes, density=0.02),
+    "tall": lambda classes: make(60_000, 12, classes),
+}
+
+
+@cache
+def case(shape, loss, C, fit_intercept, classes=2, l1_ratio=0.0):
+    X, y = SHAPES[shape](classes)
+    return X, y, optimum(loss, X, y, C, fit_intercept, l1_ratio)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("C", [1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", ["narrow", "wide"])
+def test_two_classes_reach_the_optimum_in_any_storage(shape, loss, C, fit_intercept):
+    X, y, best = case(shape, loss, C, fit_intercept)
+    for stored in (dense(X), np.asfortranarray(dense(X)), sp.csr_array(X)):
+        for solver in ("auto", "newton"):
+            model = estimator(loss, C=C, fit_intercept=fit_intercept, solver=solver).fit(stored, y)
+            assert_certified(loss, model, X, y, best)
+            assert best <= model.objective_ * (1 + 1e-7)  # the oracle is good enough to judge by
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("shape", "C"), [("narrow", 1e-3), ("narrow", 0.3), ("wide", 1e-3), ("wide", 1e3)])
+def test_dual_coordinate_descent_alone_reaches_the_optimum(shape, C, loss, fit_intercept):
+    X, y, best = case(shape, loss, C, fit_intercept)
+    model = estimator(loss, C=C, fit_intercept=fit_intercept, solver="dual_cd").fit(X, y)
+    assert model.solver_ == "dual_cd"
+    assert_certified(loss, model, X, y, best)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("C", [1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.parametrize("shape", ["narrow", "wide"])
+def test_many_classes_reach_the_optimum(shape, loss, C, fit_intercept):
+    X, y, best = case(shape, loss, C, fit_intercept, 4)
+    for solver in ("auto", "newton"):
+        model = estimator(loss, C=C, fit_intercept=fit_intercept, solver=solver).fit(X, y)
+        assert model.coef_.shape == (4, X.shape[1])
+        assert_certified(loss, model, X, y, best)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+@pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
+@pytest.mark.parametrize(("shape", "C"), [("narrow", 0.05), ("narrow", 100.0), ("wide", 3.0), ("wide", 100.0)])
+def test_l1_reaches_the_optimum(shape, C, loss, classes, l1_ratio, fit_intercept):
+    X, y, best = case(shape, loss, C, fit_intercept, classes, l1_ratio)
+    model = estimator(loss, C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(X, y)
+    assert_certified(loss, model, X, y, best)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
+@pytest.mark.parametrize("shape", ["narrow", "wide"])
+def test_l1_meets_the_optimality_conditions_with_exact_zeros(shape, loss, classes):
+    X, y = SHAPES[shape](classes)
+
+    def gradient(model):
+        return model.C * (X.T @ losses_and_slopes(loss, X @ model.coef_.T + model.intercept_, y)[1]).T
+
+    null = estimator(loss, C=1e-6, l1_ratio=1).fit(X, y)
+    threshold = null.C / np.abs(gradient(null)).max()
+    for factor in (0.99, 1.05, 3, 30):
+        model = estimator(loss, C=factor * threshold, l1_ratio=1, tol=1e-11).fit(X, y)
+        slopes, used = gradient(model), model.coef_ != 0
+        assert used.any() == (factor > 1)
+        assert np.abs(slopes[~used]).max(initial=0) <= 1 + 1e-4
+        np.testing.assert_allclose(slopes[used], -np.sign(model.coef_[used]), atol=1e-4)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0.0), (2, 1.0), (3, 0.0), (3, 1.0)])
+def test_sampled_hessians_prove_true_gaps(classes, l1_ratio, fit_intercept):
+    X, y, best = case("tall", "logistic", 0.1, fit_intercept, classes, l1_ratio)
+    for tol in (1e-3, 1e-7):
+        model = LogisticRegression(C=0.1, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=tol, n_jobs=2)
+        assert_certified("logistic", model.fit(X, y), X, y, best)
+
+
+def dual_objective(model, X, y, weights):
+    """Checks that `dual_coef_` is feasible, and works out its dual objective afresh."""
+    signed, caps = model.dual_coef_[0], model.C * weights[model.support_]
+    duals = signed * np.where(y[model.support_] == 1, 1, -1)
+    assert (duals > 0).all() and (model.loss != "hinge" or (duals <= caps * (1 + 1e-12)).all())
+    assert not model.fit_intercept or abs(signed.sum()) <= 1e-10 * duals.sum()
+    w = X[model.support_].T @ signed
+    return duals.sum() - w @ w / 2 - (model.loss != "hinge") * (duals**2 / caps).sum() / 4
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("shape", [(60_000, 12, 2, 1.0), (20_000, 130, 2, 1.0), (30_000, 20_000, 2, 0.002)])
+def test_large_svms_return_the_dual_point_that_proves_their_gap(shape, loss, fit_intercept):
+    X, y = make(*shape)
+    weights = np.random.default_rng(1).integers(0, 4, len(y)).astype(float)
+    model = LinearSVC(C=0.1, loss=loss, fit_intercept=fit_intercept, n_jobs=2).fit(X, y, weights)
+    bound = dual_objective(model, X, y, weights)
+    assert model_objective(loss, model, X, y, weights) * (1 - model.duality_gap_) == pytest.approx(bound, rel=1e-9)
+    assert model.duality_gap_ <= 1e-4
+    assert list(y[model.support_]) == sorted(y[model.support_])
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_threaded_dual_ascent_is_certified(classes):
+    X, y = make(20_000, 5000, classes, density=0.01)
+    model = LogisticRegression(n_jobs=3).fit(X, y)
+    assert model.solver_ == "dual_cd"
+    assert_certified("logistic", model, X, y, optimum("logistic", X, y, 1.0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_float32_products_do_not_reach_the_certificate(dtype):
+    X, y = make(8000, 110, 25)
+    X = (X / 10).astype(dtype)
+    model = LogisticRegression(tol=1e-8).fit(X, y)
+    assert_certified("logistic", model, X, y, optimum("logistic", X.astype(float), y, 1.0))
+
+
+@pytest.mark.parametrize("C", [1e-6, 1e-3, 1.0, 1e3, 1e6])
+def test_a_tight_hinge_fit_equals_the_qp(C):
+    X, y = make(60, 4)
+    model = LinearSVC(loss="hinge", C=C, tol=1e-10).fit(X, y)
+    assert model.objective_ == pytest.approx(optimum("hinge", X, y, C), rel=1e-9)
+
+
+@pytest.mark.parametrize("max_iter", [1, 2, 3])
+@pytest.mark.parametrize("shape", ["narrow", "wide"])
+@pytest.mark.parametrize(
+    ("loss", "classes", "l1_ratio"),
+    [*((loss, 2, 0.0) for loss in LOSSES), ("logistic", 4, 0.0), ("logistic", 2, 1.0), ("logistic", 3, 0.5)],
+)
+def test_a_fit_that_is_cut_short_warns_and_its_gap_is_still_true(loss, classes, l1_ratio, shape, max_iter):
+    C = 100.0 if l1_ratio else 1e3
+    X, y, best = case(shape, loss, C, True, classes, l1_ratio)
+    with pytest.warns(ConvergenceWarning, match=r"duality gap of .*max_iter"):
+        model = estimator(loss, C=C, l1_ratio=l1_ratio, max_iter=max_iter, tol=1e-9).fit(X, y)
+    assert not model.converged_ and model.n_iter_ == max_iter == len(model.history_["gap"])
+    assert_honest(loss, model, X, y, best)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", ["narrow", "wide"])
+def test_without_a_tol_the_budget_is_spent_in_silence(shape, loss):
+    X, y, best = case(shape, loss, 1.0, True)
+    model = estimator(loss, tol=None, max_iter=90).fit(X, y)
+    assert model.n_iter_ == 90 and model.duality_gap_ < 1e-7
+    assert_honest(loss, model, X, y, best)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_problems_are_certified(seed):
+    rng = np.random.default_rng(seed)
+    loss, classes = LOSSES[seed % 3], rng.choice([2, 2, 3])
+    X, y = make(rng.integers(30, 120), rng.integers(1, 60), classes, rng.choice([1.0, 0.3]), seed, rng.choice([0, 1]))
+    y[:classes] = np.arange(classes)
+    weights = rng.lognormal(size=len(y))
+    options = {"C": 10 ** rng.uniform(-3, 3), "fit_intercept": rng.random() < 0.7}
+    options["l1_ratio"] = 0.0 if loss == "hinge" else rng.choice([0.0, 0.3, 1.0])
+    model = estimator(loss, tol=10.0 ** rng.integers(-8, -1), **options).fit(X, y, weights)
+    assert_certified(loss, model, X, y, optimum(loss, X, y, weights=weights, **options), weights)

@@ -1,0 +1,144 @@
+"""Scales, orders and weights that make other solvers give a wrong answer."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from certified_oracles import LOSSES, assert_certified, estimator, make, optimum
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.metrics import roc_auc_score
+
+from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
+
+KINDS = [*((loss, 0.0) for loss in LOSSES), ("logistic", 1.0), ("logistic", 0.5), ("squared_hinge", 1.0)]
+
+
+def awkward(X):
+    """Columns in wild units, Unix times, and duplicate, constant and empty columns."""
+    times = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, len(X))
+    return np.column_stack([X[:, 0] * 1e4, X[:, 1] + 1e4, X[:, 2:], times, X[:, 2], np.full(len(X), 7.0), 0 * times])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
+def test_awkward_columns_reach_the_optimum(loss, l1_ratio, classes):
+    X, y = make(200, 6, classes)
+    X = awkward(X)
+    # The oracle needs tame units. In them the large columns' weights are penalised, so its objective is an upper bound.
+    spread = X.std(axis=0)
+    best = optimum(loss, (X - X.mean(axis=0)) / np.where(spread > 100, spread / 100, 1), y, 1.0, True, l1_ratio)
+    for stored in (X, sp.csr_matrix(X)):
+        model = estimator(loss, l1_ratio=l1_ratio).fit(stored, y)
+        assert_certified(loss, model, X, y, best)
+        assert model.objective_ == pytest.approx(best, rel=2e-3)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("loss", "l1_ratio", "classes"), [*((*kind, 2) for kind in KINDS), ("logistic", 0.0, 3)])
+def test_awkward_columns_converge_on_tall_and_on_wide_data(loss, l1_ratio, classes, fit_intercept):
+    X, y = make(40_000, 6, classes)
+    assert estimator(loss, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(awkward(X), y).converged_
+    words, labels = make(400, 3000, classes, density=0.005)
+    wide = sp.hstack([words, awkward(X[:400])]).tocsr()
+    assert estimator(loss, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(wide, labels).converged_
+
+
+@pytest.mark.parametrize("C", [1e-6, 1e-3, 1.0, 1e3, 1e6])
+@pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_raw_real_data_are_certified_with_the_defaults(load, loss, l1_ratio, C):
+    model = estimator(loss, C=C, l1_ratio=l1_ratio).fit(*load(return_X_y=True))
+    assert model.converged_ and model.duality_gap_ <= model.tol
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("C", [1e3, 1e6])
+def test_separable_categories_are_certified_at_a_huge_c(C, loss):
+    codes = np.random.default_rng(0).integers(0, 4, (3000, 10))
+    X, y = np.eye(4)[codes].reshape(3000, -1), (codes[:, :3] == 0).sum(axis=1) >= 1
+    assert LinearSVC(loss=loss, C=C).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("C", "unit"), [(1e-7, 1.0), (1.0, 1e-4)])
+def test_a_tiny_c_or_tiny_units_still_rank(C, unit, loss):
+    X, y = make(270, 13)
+    X = (X - X.mean(axis=0)) * unit
+    model = estimator(loss, C=C).fit(X, y)
+    assert roc_auc_score(y, model.decision_function(X)) > 0.8
+    if loss != "hinge":  # as C |x|^2 falls, the optimum turns towards the difference of the class means
+        direction = X[y == 1].mean(axis=0) - X[y == 0].mean(axis=0)
+        assert model.coef_[0] @ direction > 0.99 * np.linalg.norm(model.coef_) * np.linalg.norm(direction)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LogisticRegression(C=1e-7), LogisticRegression(C=1e-7, l1_ratio=1), LogisticRegressionCV(Cs=[1e-7], cv=3)],
+)
+def test_the_intercept_is_not_penalised(model):
+    model.fit(np.random.default_rng(0).normal(size=(10, 3)), [1] * 7 + [0] * 3)
+    assert np.abs(model.coef_).max() < 1e-5
+    assert model.intercept_[0] == pytest.approx(np.log(7 / 3), abs=1e-4)
+
+
+@pytest.mark.parametrize("n_rows", [2000, 50_000])
+def test_the_hinge_proves_that_no_weights_are_best(n_rows):
+    rng = np.random.default_rng(0)
+    y = rng.random(n_rows) < 0.05
+    model = LinearSVC(loss="hinge").fit(rng.normal(size=(n_rows, 10)), y)
+    assert model.objective_ == pytest.approx(2 * y.sum()) and model.intercept_[0] == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", [(50_000, 10, 2, 1.0), (3000, 4000, 2, 0.005)])
+def test_the_order_of_rows_does_not_matter(shape, loss):
+    X, y = make(*shape)
+    model = estimator(loss).fit(X, y)
+    for order in (np.arange(len(y))[::-1], np.argsort(y)):
+        assert estimator(loss).fit(X[order], y[order]).objective_ == pytest.approx(model.objective_, rel=model.tol)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_rare_class_and_a_rare_column_survive_sampling(loss):
+    X, _ = make(80_000, 8)
+    y = np.zeros(len(X), int)
+    y[[5, 40_001, 79_999]] = 1
+    X = np.column_stack([X, y])
+    model = estimator(loss, C=100.0).fit(X, y)
+    assert model.converged_ and (model.predict(X) == y).all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_balanced_integer_weights_equal_repeated_rows(loss, classes):
+    X, y = make(90, 5, classes)
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    weighted = estimator(loss, class_weight="balanced", tol=1e-11).fit(X, y, counts)
+    repeated = estimator(loss, class_weight="balanced", tol=1e-11).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert weighted.objective_ == pytest.approx(repeated.objective_, rel=1e-10)
+    np.testing.assert_allclose(weighted.coef_, repeated.coef_, atol=1e-4)
+
+
+def test_class_weights_multiply_sample_weights():
+    X, y = make(100, 4)
+    weights = np.random.default_rng(0).random(100)
+    model = LogisticRegression(class_weight={"b": 3.0}).fit(X, np.array(["a", "b"])[y], weights)
+    weights = weights * np.where(y, 3, 1)
+    assert_certified("logistic", model, X, y, optimum("logistic", X, y, 1.0, weights=weights), weights)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("shape", [(30_000, 5, 2, 1.0), (300, 2000, 2, 0.01)])
+def test_an_offset_meets_the_optimality_conditions(shape, l1_ratio):
+    X, y = make(*shape)
+    offset = np.random.default_rng(0).normal(2, 1, len(y))
+    model = LogisticRegression(C=5.0, l1_ratio=l1_ratio, tol=1e-11).fit(X, y, offset=offset)
+    errors, w = model.predict_proba(X, offset=offset)[:, 1] - y, model.coef_[0]
+    residual = 5 * X.T @ errors + (1 - l1_ratio) * w + l1_ratio * np.sign(w)
+    assert np.abs(residual[w != 0]).max() < 1e-6 * len(y) and abs(errors.mean()) < 1e-6
+
+
+@pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
+@pytest.mark.parametrize("X", [np.zeros((6, 2)), sp.csr_matrix((6, 50_000)), np.ones((6, 1))])
+def test_columns_without_information_give_the_null_model(X, loss, l1_ratio):
+    model = estimator(loss, l1_ratio=l1_ratio).fit(X, [0, 1, 1, 1, 0, 1])
+    assert np.abs(model.coef_).max() < 1e-6 and (model.predict(X) == 1).all()

@@ -1,0 +1,64 @@
+"""The compiled arithmetic against NumPy, SciPy and finite differences."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.special import entr, expit
+
+from fastlin._kernels import passes, pointwise
+from fastlin.data.block import Block
+from fastlin.data.blocks import ALONE
+from fastlin.data.matrix import as_matrix
+from fastlin.solvers.losses import LOGISTIC, LOSSES
+
+
+def test_the_polynomials_are_exact_to_rounding():
+    margins = np.concatenate([np.linspace(-700, 700, 20_001), np.geomspace(1e-20, 40, 5000), [0.0]])
+    np.testing.assert_allclose(LOGISTIC.values(margins), np.logaddexp(0, -margins), rtol=2e-15)
+    np.testing.assert_allclose(LOGISTIC.slopes(margins), expit(-margins), rtol=2e-15)
+    np.testing.assert_array_equal(LOGISTIC.values(np.array([1e4, -1e4, 1e300])), [0, 1e4, 0])
+    duals = np.concatenate([np.linspace(0, 1, 1001), np.geomspace(1e-300, 1, 1000)])
+    np.testing.assert_allclose(LOGISTIC.dual_values(duals), entr(duals) + entr(1 - duals), rtol=1e-12, atol=3e-16)
+
+
+@pytest.mark.parametrize("loss", LOSSES.values())
+def test_derivatives_and_conjugates_agree_with_the_loss(loss):
+    margins, step = np.random.default_rng(0).normal(0, 3, 500), 1e-6
+    slopes = loss.slopes(margins)
+    np.testing.assert_allclose(slopes, (loss.values(margins - step) - loss.values(margins + step)) / 2e-6, atol=1e-7)
+    bends = (loss.slopes(margins - step) - loss.slopes(margins + step)) / 2e-6
+    np.testing.assert_allclose(loss.curvatures(slopes), bends, atol=1e-7)
+    np.testing.assert_allclose(loss.gaps(margins, slopes), 0, atol=1e-13)
+    assert loss.gaps(margins, np.random.default_rng(1).random(500)).min() >= 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_block_products_equal_numpy(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(1, 2500), rng.integers(1, 40)
+    X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < rng.choice([0.1, 1]))).astype(["f4", "f8"][seed % 2])
+    stored = [np.array, np.asfortranarray, sp.csr_matrix][seed % 3](X)
+    block = Block(as_matrix(stored, ALONE, True), rng.integers(0, 2, n, np.int32), rng.random(n))
+    if seed % 5 < 2:
+        picks = rng.integers(0, n, n // 2 + 1)
+        block, X = block.take(picks), X[picks]
+    A, w, scales = np.column_stack([X, np.ones(len(X))]), rng.normal(size=d + 1), block.weights
+    centred = A - np.append(w[:-1], 0)
+    gradient, signs = np.zeros(d + 1), block.signs()
+    value = passes.evaluate(block.X, block.labels, scales, None, LOGISTIC.code, w, gradient)
+    for ours, expected in [
+        (block.products(w), A @ w),
+        (block.weighted_sum(scales), scales @ A),
+        (block.moments(scales), [scales @ A, scales @ A**2]),
+        (block.gram(scales, w[:-1]), centred.T * scales @ centred),
+        (np.vstack([tile.times(np.outer(w, [1, 2, 3])) for tile in block.tiles(3)]), np.outer(A @ w, [1, 2, 3])),
+        (value, scales @ np.logaddexp(0, -signs * (A @ w))),
+        (gradient, -(signs * scales * expit(-signs * (A @ w))) @ A),
+    ]:
+        np.testing.assert_allclose(ours, expected, rtol=1e-10, atol=1e-10)
+
+
+def test_draws_are_nearly_unbiased_and_follow_no_period():
+    labels, importance = np.zeros(200_000, np.int32), np.tile([0.01, 0.05, 0.1, 3.0], 50_000)
+    picks, chances = pointwise.draw(labels, np.ones(1), importance, 0)
+    np.testing.assert_allclose(np.bincount(picks % 4, 1 / chances), 50_000, rtol=0.1)

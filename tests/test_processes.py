@@ -1,0 +1,92 @@
+"""Threads, forks, Ctrl-C and the choice of instruction set."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from certified_oracles import LOSSES, estimator, make
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_info
+
+from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
+from fastlin.data.team import thread_count
+
+JOBS = [
+    ("logistic", (30_000, 100, 2, 1.0)),
+    ("hinge", (30_000, 20, 2, 1.0)),
+    ("squared_hinge", (30_000, 5000, 2, 0.01)),
+    ("logistic", (10_000, 40, 4, 1.0)),
+]
+
+
+def weights(job):
+    return estimator(job[0], n_jobs=2).fit(*make(*job[1])).coef_.tobytes()
+
+
+def test_fits_in_threads_equal_serial_fits_and_restore_blas():
+    before = threadpool_info()
+    serial = [weights(job) for job in JOBS]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(weights, JOBS)) == serial
+    assert threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_fits_the_same_model():
+    parent = weights(JOBS[1])
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(weights, (JOBS[1],)).get(120) == parent
+
+
+def test_joblib_workers_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    share = max(cpu_count() // 2, 1)
+    assert Parallel(n_jobs=2)(delayed(thread_count)(None) for _ in range(2)) == [share, share]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [(LogisticRegression(), 2), (LogisticRegression(), 3), (LinearSVC(), 4), (LogisticRegressionCV(), 2)],
+)
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_thread(model, classes):
+    X, y = make(40_000, 20, classes)
+    before = set(threading.enumerate())
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        model.set_params(tol=None, max_iter=10**9, n_jobs=2).fit(X, y)
+    timer.join()
+    assert set(threading.enumerate()) <= before and not hasattr(model, "classes_")
+    assert model.set_params(tol=1e-4).fit(X[:300], y[:300]).converged_
+
+
+def run(code, simd):
+    return subprocess.run([sys.executable, "-c", code], env={**os.environ, "FASTLIN_SIMD": simd}, capture_output=True)
+
+
+def test_the_baseline_kernels_can_be_forced_and_agree():
+    code = (
+        "import fastlin, fastlin._kernels.passes as passes, sklearn.datasets as data;"
+        "X, y = data.load_breast_cancer(return_X_y=True);"
+        "print(passes.__file__, fastlin.LogisticRegression(tol=1e-12).fit(X, y).objective_)"
+    )
+    path, objective = run(code, "baseline").stdout.decode().rsplit(maxsplit=1)
+    assert os.path.basename(os.path.dirname(path)) == "baseline"
+    assert float(objective) == pytest.approx(float(run(code, "").stdout.split()[-1]), rel=1e-11)
+    assert b"FASTLIN_SIMD=mmx is not available" in run("import fastlin._kernels", "mmx").stderr
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_more_threads_than_rows_or_cores(loss):
+    X, y = make(20_000, 3000, 2, 0.02)
+    many, one = (estimator(loss, n_jobs=n_jobs).fit(X, y) for n_jobs in (7, 1))
+    assert many.objective_ == pytest.approx(one.objective_, rel=one.tol)
+    assert np.isfinite(estimator(loss, n_jobs=7).fit(make(2, 600_000)[0], [0, 1]).objective_)
