@@ -11,6 +11,8 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+from fastlin.data.blas import BLAS, limit_this_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -33,51 +35,16 @@ def thread_count(n_jobs: int | None) -> int:
     return min(cores, int(limit)) if limit.isdigit() and int(limit) > 0 else cores
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any team is at work, so that its threads and ours never fight."""
-
-    def __init__(self) -> None:
-        self._libraries: list[Any] | None = None
-        self._limits: list[int] = []
-        self._users = 0
-        self._lock = threading.Lock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def hold(self) -> None:
-        with self._lock:
-            if self._libraries is None:
-                import scipy.linalg  # noqa: F401 - SciPy brings a BLAS of its own, which must be loaded to be found
-                from threadpoolctl import ThreadpoolController
-
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if self._users == 0:
-                self._limits = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._users += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                for library, limit in zip(self._libraries or (), self._limits, strict=True):
-                    library.set_num_threads(limit)
+class _ThisThread(threading.local):
+    team: Team | None = None
 
 
-_BLAS = _SerialBlas()
-
-
-_THREAD = threading.local()
+_THREAD = _ThisThread()
 
 
 def checkpoint() -> None:
     """Stop a worker whose team has been left: Ctrl-C itself reaches only the main thread."""
-    team = getattr(_THREAD, "team", None)
-    if team is not None and team.cancelled:
+    if _THREAD.team is not None and _THREAD.team.cancelled:
         raise CancelledError
 
 
@@ -93,7 +60,7 @@ class Team:
 
     def __enter__(self) -> Self:
         if self._blas:
-            _BLAS.hold()
+            self._limits = BLAS.hold()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -105,7 +72,7 @@ class Team:
                 worker.join()
         finally:
             if self._blas:
-                _BLAS.release()
+                BLAS.release(self._limits)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply `function` to each item, side by side. Results keep the order of the items."""
@@ -144,6 +111,8 @@ class Team:
 
     def _serve(self) -> None:
         _THREAD.team = self
+        if self._blas:
+            limit_this_thread()
         while (job := self._jobs.get()) is not None:
             job()
             del job  # it holds the last results
