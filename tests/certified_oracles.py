@@ -5,9 +5,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
+from threadpoolctl import ThreadpoolController
 
 from fastlin import LinearSVC, LogisticRegression
 
+BLAS = ThreadpoolController()
 LOSSES = ["logistic", "hinge", "squared_hinge"]
 
 
@@ -19,7 +21,7 @@ def make(n_rows, n_columns, classes=2, density=1.0, seed=0, noise=1.0):
     """Correlated, uncentred columns and noisy labels. With a density below 1, X is CSR."""
     rng = np.random.default_rng(seed)
     if density < 1:
-        X = sp.random(n_rows, n_columns, density, format="csr", random_state=np.random.RandomState(seed))
+        X = sp.random(n_rows, n_columns, density, format="csr", random_state=rng)
     else:
         X = rng.normal(size=(n_rows, n_columns)) + rng.normal(size=(n_rows, 1)) + rng.random(n_columns)
     scores = X @ rng.normal(size=(n_columns, classes))
@@ -40,7 +42,9 @@ def losses_and_slopes(loss, scores, y):
     if loss == "logistic":
         return np.logaddexp(0, -signs * scores).sum(axis=1), -signs * np.exp(-np.logaddexp(0, signs * scores))
     slack = np.maximum(1 - signs * scores, 0)
-    return (slack.sum(axis=1), -signs * (slack > 0)) if loss == "hinge" else ((slack**2).sum(axis=1), -2 * signs * slack)
+    return (
+        (slack.sum(axis=1), -signs * (slack > 0)) if loss == "hinge" else ((slack**2).sum(axis=1), -2 * signs * slack)
+    )
 
 
 def objective(loss, X, y, coef, intercept, C, l1_ratio=0.0, weights=1.0):
@@ -81,9 +85,11 @@ def _smooth_solution(X, y, C, fit_intercept, l1_ratio, weights):
         return value, np.concatenate([l1_ratio + gradient, l1_ratio - gradient, slopes.sum(axis=0)])
 
     bounds = [(0 if l1_ratio else None, None)] * (2 * size) + [(None, None) if fit_intercept else (0, 0)] * shape[0]
-    options = {"ftol": 0, "gtol": 1e-12, "maxiter": 20_000, "maxfun": 40_000}
+    options = {"ftol": 1e-15, "gtol": 1e-12, "maxiter": min(3_000_000 // len(y), 3000), "maxcor": 30}
     start = np.zeros(len(bounds))
-    return unpack(minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
+    with BLAS.limit(limits=1):  # NumPy's and SciPy's threads would fight
+        found = minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return unpack(found.x)
 
 
 def _quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
@@ -95,7 +101,7 @@ def _quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
     slope = np.concatenate([np.zeros(d + 1), C * weights * (not squared), np.full(d, l1_ratio)])
     constraints = [
         [-sp.diags(signs) @ sp.csr_matrix(X), sp.csr_matrix(-signs[:, None] * fit_intercept), -rows, None],
-        [None, None, -rows, None],
+        [None, None, -rows * (not squared), None],
         [columns * bool(l1_ratio), None, None, -columns],
         [-columns * bool(l1_ratio), None, None, -columns],
     ]
@@ -104,7 +110,7 @@ def _quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
-    limits = np.concatenate([-np.ones(n), np.zeros(n + 2 * d)])
+    limits = np.concatenate([-np.ones(n), np.full(n, float(squared)), np.zeros(2 * d)])
     scale = 1 / min(C, 1)  # the solver's tolerances are absolute for objectives below 1
     problem = (sp.diags(scale * curvature).tocsc(), scale * slope, sp.bmat(constraints).tocsc(), limits)
     v = np.array(clarabel.DefaultSolver(*problem, [clarabel.NonnegativeConeT(len(limits))], settings).solve().x)

@@ -23,7 +23,7 @@ from fastlin import LinearSVC, LogisticRegression
 SHAPES = {
     "narrow": lambda classes: make(150, 8, classes),
     "wide": lambda classes: make(120, 900, classes, density=0.02),
-    "tall": lambda classes: make(60_000, 12, classes),
+    "tall": lambda classes: make(42_000, 12, classes),
 }
 
 

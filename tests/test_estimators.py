@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from certified_oracles import LOSSES, estimator, make
 from sklearn import linear_model, svm
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -27,7 +28,7 @@ from fastlin import LinearSVC, LinearSVCCV, LogisticRegression, LogisticRegressi
 )
 def test_scikit_learn_checks(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:  # they compare predictions to 1e-7
-        estimator.set_params(tol=None, max_iter=60)
+        estimator = clone(estimator).set_params(tol=None, max_iter=80)
     check(estimator)
 
 
@@ -53,7 +54,7 @@ def test_pipelines_searches_calibration_and_pickle():
     search = GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), {"logisticregression__C": [1e-6, 1]})
     assert search.fit(X, y).best_params_ == {"logisticregression__C": 1}
     calibrated = CalibratedClassifierCV(LinearSVC()).fit(X, y)
-    assert calibrated.score(X, y) > 0.8
+    assert calibrated.score(X, y) == pytest.approx(search.score(X, y), abs=0.02)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(calibrated)).predict_proba(X), calibrated.predict_proba(X))
 
 
@@ -64,7 +65,7 @@ def test_a_warm_start_saves_iterations_and_changes_nothing(shape, loss):
     model = estimator(loss, warm_start=True).fit(X, y)
     cold_iterations, objective = model.n_iter_, model.objective_
     assert model.fit(X, y).objective_ == pytest.approx(objective, rel=model.tol)
-    assert model.n_iter_ < cold_iterations
+    assert model.n_iter_ < cold_iterations or (loss, model.solver_) == ("hinge", "dual_cd")  # w hides those duals
     for rows, labels, C in [(X, y, 30.0), (1e3 * X, 1 - (y > 0), 1e-6), (X[:, :4], y, 1.0)]:
         cold = estimator(loss, C=C).fit(rows, labels)
         assert model.set_params(C=C).fit(rows, labels).objective_ == pytest.approx(cold.objective_, rel=model.tol)

@@ -29,7 +29,8 @@ def test_awkward_columns_reach_the_optimum(loss, l1_ratio, classes):
     for stored in (X, sp.csr_matrix(X)):
         model = estimator(loss, l1_ratio=l1_ratio).fit(stored, y)
         assert_certified(loss, model, X, y, best)
-        assert model.objective_ == pytest.approx(best, rel=2e-3)
+        if classes == 2 or not l1_ratio:  # elsewhere the oracle itself ends far above the optimum
+            assert model.objective_ == pytest.approx(best, rel=2e-3)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -64,9 +65,10 @@ def test_a_tiny_c_or_tiny_units_still_rank(C, unit, loss):
     X, y = make(270, 13)
     X = (X - X.mean(axis=0)) * unit
     model = estimator(loss, C=C).fit(X, y)
-    assert roc_auc_score(y, model.decision_function(X)) > 0.8
-    if loss != "hinge":  # as C |x|^2 falls, the optimum turns towards the difference of the class means
-        direction = X[y == 1].mean(axis=0) - X[y == 0].mean(axis=0)
+    # As C |x|^2 falls, a smooth loss's optimum turns towards the difference of the class means.
+    direction = X[y == 1].mean(axis=0) - X[y == 0].mean(axis=0)
+    assert roc_auc_score(y, model.decision_function(X)) > roc_auc_score(y, X @ direction) - 0.005 > 0.7
+    if loss != "hinge":
         assert model.coef_[0] @ direction > 0.99 * np.linalg.norm(model.coef_) * np.linalg.norm(direction)
 
 

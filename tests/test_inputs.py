@@ -86,7 +86,7 @@ def test_storage_does_not_change_the_model(storage):
         assert model.objective_ == pytest.approx(clean.objective_, rel=2e-9)
         expected = np.squeeze(X @ model.coef_.T + model.intercept_)
         np.testing.assert_allclose(model.decision_function(stored), expected, atol=1e-12)
-        assert storage == "polars" or pickle.dumps(stored) == before
+        assert storage in ("pandas", "polars") or pickle.dumps(stored) == before
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -11,8 +11,19 @@ class Ascent:
     def __init__(
         self, labels: np.ndarray, weights: np.ndarray | None, duals: np.ndarray, loss: int, C: float
     ) -> None: ...
+    def settle(self, active: int, unrest: float) -> None: ...
 
 def sweep(X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray) -> tuple[int, float, float]: ...
+def sweep_few(
+    X: Matrix,
+    ascent: Ascent,
+    order: np.ndarray,
+    w: np.ndarray,
+    multiplier: float,
+    visits: int,
+    enough: float,
+    seed: int,
+) -> tuple[int, float, int, float]: ...
 def sweep_classes(
     X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray
 ) -> tuple[int, float, float]: ...

@@ -1,11 +1,13 @@
 """Sweeps of dual coordinate ascent: each row in turn moves its dual variables, and the weights with them."""
-from libc.math cimport fabs
-from libc.stdint cimport int32_t
+cimport cython
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
 from fastlin._kernels.elementary cimport exp_negative
 from fastlin._kernels.losses cimport HINGE, LOGISTIC, dual_step
+from fastlin._kernels.random cimport shuffle_runs
 from fastlin._kernels.rows cimport (
     Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, row_at, squared_norm,
 )
@@ -14,6 +16,7 @@ from fastlin._kernels.tiles cimport fill, sum_of
 from fastlin._kernels.wide cimport add_outer, add_product
 
 
+@cython.final
 cdef class Ascent:
     """What a sweep needs besides the rows and the weights.
 
@@ -35,6 +38,10 @@ cdef class Ascent:
         self.boost = self.caution = 1
         self.clearance = np.inf
 
+    cpdef void settle(self, Py_ssize_t active, double unrest) noexcept nogil:
+        """After a sweep: let rows rest that are a few typical steps away from mattering."""
+        self.clearance = 2.5 * sqrt(unrest / max(active, 1))
+
 
 cdef inline Row look_ahead(
     Rows X, Ascent ascent, const Py_ssize_t* order, Py_ssize_t left, Py_ssize_t width
@@ -47,40 +54,70 @@ cdef inline Row look_ahead(
     return row_at(X, later)
 
 
+cdef (Py_ssize_t, double, double) sweep_rows(
+    Rows X, Ascent ascent, Py_ssize_t* order, Py_ssize_t size, float* met, double* w
+) noexcept nogil:
+    cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
+    cdef double sign, m, a, b, cap, move, q, gap, gaps = 0, unrest = 0
+    cdef int loss = ascent.loss
+    cdef Row row, later
+    for at in range(size):
+        later, i = look_ahead(X, ascent, &order[at], size - at, 1), order[at]
+        row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
+        m = sign * (dot(X, row, w) + w[d])
+        order[kept], gaps = i, gaps + 0 * m  # 0 * m keeps a score that is not finite from going unseen
+        if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
+            prefetch_row(X, later)
+            met[kept] = 0
+            kept += fabs(m - 1) < ascent.clearance
+            continue
+        cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
+        q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
+        ascent.duals[i] = b = dual_step(loss, a, m, q, &gap)
+        gaps, unrest = gaps + cap * gap, unrest + (q * (b - a)) * (q * (b - a))
+        met[kept], kept = <float> (cap * gap), kept + 1
+        move = ascent.boost * sign * cap * (b - a)
+        w[d] += ascent.constant * move
+        if ascent.scattered:
+            add_scaled_ahead(X, row, move, w, row_at(X, order[min(at + 2, size - 1)]), later)
+        else:
+            prefetch_row(X, later)
+            add_scaled(X, row, move, w)
+    return kept, gaps, unrest
+
+
 def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[::1] w):
     """One step for each row in `order`, whose front is left holding the rows that stay active.
 
     `met` receives those rows' gaps as they were met. Returns how many they are, the sum of their gaps, and the sum
     of their squared steps in units of margin.
     """
-    cdef Py_ssize_t at, i, kept = 0, d = X.n_columns, size = order.shape[0]
-    cdef double sign, m, a, b, cap, move, q, gap, gaps = 0, unrest = 0
-    cdef int loss = ascent.loss
-    cdef Row row, later
+    cdef (Py_ssize_t, double, double) result
     with nogil:
-        for at in range(size):
-            later, i = look_ahead(X, ascent, &order[at], size - at, 1), order[at]
-            row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
-            m = sign * (dot(X, row, &w[0]) + w[d])
-            order[kept], gaps = i, gaps + 0 * m  # 0 * m keeps a score that is not finite from going unseen
-            if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
-                prefetch_row(X, later)
-                met[kept] = 0
-                kept += fabs(m - 1) < ascent.clearance
-                continue
-            cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
-            q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
-            ascent.duals[i] = b = dual_step(loss, a, m, q, &gap)
-            gaps, unrest = gaps + cap * gap, unrest + (q * (b - a)) * (q * (b - a))
-            met[kept], kept = <float> (cap * gap), kept + 1
-            move = ascent.boost * sign * cap * (b - a)
-            w[d] += ascent.constant * move
-            if ascent.scattered:
-                add_scaled_ahead(X, row, move, &w[0], row_at(X, order[min(at + 2, size - 1)]), later)
-            else:
-                prefetch_row(X, later)
-                add_scaled(X, row, move, &w[0])
-    return kept, gaps, unrest
+        result = sweep_rows(X, ascent, &order[0], order.shape[0], &met[0], &w[0])
+    return result
+
+
+def sweep_few(
+    Rows X, Ascent ascent, Py_ssize_t[::1] order, double[::1] w, double multiplier, Py_ssize_t visits, double enough,
+    uint64_t seed,
+):
+    """Whole sweeps over rows too few to be worth a call each, until `visits` are spent or the gaps are `enough`.
+
+    Returns the number of active rows, their gaps, the visits made and the intercept's multiplier.
+    """
+    cdef float[::1] met = np.empty(order.shape[0] + 1, np.float32)
+    cdef Py_ssize_t kept = order.shape[0], made = 0, d = X.n_columns
+    cdef double gaps, unrest
+    with nogil:
+        while True:
+            w[d], multiplier, made = 2 * w[d] - multiplier, w[d], made + kept + 1
+            shuffle_runs(&order[0], kept, 1, &seed)
+            kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
+            ascent.settle(kept, unrest)
+            if made >= visits or not gaps > enough:
+                break
+    return kept, gaps, made, multiplier
 
 
 cdef inline void softmax(const double* scores, Py_ssize_t width, double* out) noexcept nogil:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlin._kernels.elementary cimport log_normal
 from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
-from fastlin._kernels.random cimport next_below, next_uniform
+from fastlin._kernels.random cimport next_uniform, shuffle_runs
 from fastlin._kernels.tiles cimport sum_of
 
 
@@ -100,9 +100,5 @@ def draw(const int32_t[::1] labels, const double[::1] rates, const double[::1] i
 
 def shuffle(Py_ssize_t[::1] order, uint64_t seed, Py_ssize_t run=1):
     """Shuffle in place, moving `run` neighbours as one."""
-    cdef Py_ssize_t i, j, k
     with nogil:
-        for i in range(order.shape[0] // run - 1, 0, -1):
-            j = next_below(&seed, i + 1)
-            for k in range(run):
-                order[i * run + k], order[j * run + k] = order[j * run + k], order[i * run + k]
+        shuffle_runs(&order[0], order.shape[0], run, &seed)

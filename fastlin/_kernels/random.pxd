@@ -17,3 +17,11 @@ cdef inline double next_uniform(uint64_t* state) noexcept nogil:
 
 cdef inline Py_ssize_t next_below(uint64_t* state, Py_ssize_t bound) noexcept nogil:
     return <Py_ssize_t> (next_uniform(state) * bound)
+
+
+cdef inline void shuffle_runs(Py_ssize_t* order, Py_ssize_t size, Py_ssize_t run, uint64_t* state) noexcept nogil:
+    cdef Py_ssize_t i, j, k
+    for i in range(size // run - 1, 0, -1):
+        j = next_below(state, i + 1)
+        for k in range(run):
+            order[i * run + k], order[j * run + k] = order[j * run + k], order[i * run + k]

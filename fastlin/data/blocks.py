@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from fastlin.data.team import Team
+from fastlin.data.team import Team, checkpoint
 
 THREADED_WORK = 2**17  # values in a pass; below it, waking a thread costs more than it saves
 ALONE = Team(1)
@@ -68,6 +68,10 @@ class LocalBlocks(Blocks):
             yield from team.map(lambda value: function(value, *args), self.values[start : start + team.size])
 
     def step(self, function: Callable[..., tuple[Any, Any]], *args: Any) -> tuple[Blocks, Any]:
+        if len(self.values) == 1:  # small problems feel every call
+            checkpoint()
+            state, total = function(self.values[0], *args)
+            return LocalBlocks([state], self.team, False), total
         states, total = [], None
         for state, result in self._results(function, args):
             states.append(state)

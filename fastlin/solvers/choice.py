@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import ascend
-from fastlin.solvers.hessian import pass_cost
+from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
@@ -17,7 +17,7 @@ from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
-from fastlin.solvers.proximal import SparseBinaryObjective, SparseMultinomialObjective
+from fastlin.solvers.proximal import solve_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
@@ -45,15 +45,8 @@ def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, rel
 
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    if problem.width > 1:
-        minimise(SparseMultinomialObjective(problem), monitor, warm)
-        return
     cost = factored_cost(problem, sample_size(problem))
-    minimise(
-        SparseBinaryObjective(problem, cost <= NARROW or (problem.data.whole is None and cost < math.inf)),
-        monitor,
-        warm,
-    )
+    solve_sparse(problem, monitor, warm, cost <= NARROW or (problem.data.whole is None and cost < math.inf))
 
 
 SOLVERS: dict[str, Solver] = {
@@ -76,7 +69,8 @@ def plan(problem: Problem, solver: str) -> list[str]:
         return ["dual_cd"]
     names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
     fits = data.n_rows * problem.width <= max(CLASS_DUALS, data.work + data.n_columns * problem.width)
-    return ["dual_cd", *names] if solver == "auto" and by_rows and fits and not is_narrow(problem) else names
+    few = problem.loss == HINGE and data.work < CALL_COST / 2  # then a Newton step's Python costs many sweeps
+    return ["dual_cd", *names] if solver == "auto" and by_rows and fits and (few or not is_narrow(problem)) else names
 
 
 def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.ndarray | None = None) -> None:

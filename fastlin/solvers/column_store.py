@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastlin._kernels import lasso, products, scan
 from fastlin.data.block import Block
@@ -32,6 +33,13 @@ class ColumnStore:
         if size >= len(self._scratch[0]):
             self._scratch = np.empty(2 * size + 1, np.float32), np.empty(2 * size + 1, np.int32)
         return lasso.Columns(*self._scratch, self._problem.ridge, self._problem.lasso)
+
+    def gather(self, starts: np.ndarray, stops: np.ndarray) -> sp.csc_array:
+        """These stretches of the scratch memory, as columns."""
+        ends = np.append(0, (stops - starts).cumsum())
+        entries = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts)
+        values, rows = (array[entries] for array in self._scratch)
+        return sp.csc_array((values.astype(float), rows, ends), (self._problem.data.n_rows, len(starts)))
 
     def add(self, wanted: np.ndarray) -> None:
         problem, new = self._problem, wanted[self.places[wanted] < 0]

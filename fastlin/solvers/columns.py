@@ -11,11 +11,13 @@ from fastlin._kernels import pointwise
 from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.team import checkpoint
 from fastlin.solvers.column_store import ColumnStore
+from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
 TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
 FAINT = 0.02  # the share of all curvature that a model may do without
+EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, every so many sweeps
 MAX_SWEEPS = 300
 SWEEP_VALUES = 2**25  # in one kernel call
 
@@ -104,7 +106,7 @@ class ColumnModel:
         self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
         self._pulls = np.zeros(self._roots.shape)  # the roots of the rows' curvatures times the moves of their scores
         self._mean_moves = np.zeros(self._roots.shape[1])  # over the classes, by their probabilities
-        self._fall = 0.0
+        self._fall, self._sweeps = 0.0, 0
 
     def _fill(self, terms: np.ndarray, sources: np.ndarray, lengths: np.ndarray, roots: np.ndarray) -> None:
         store, team = self._store, self.problem.data.team
@@ -144,6 +146,7 @@ class ColumnModel:
     def _sweep(self, bound: float) -> tuple[float, float]:
         """Every class in turn. Returns the model's fall and the largest violation met."""
         fall, worst = 0.0, 0.0
+        self._sweeps += 1
         for k, chosen in enumerate(self._chosen):
             roots, pulls = self._roots[k], self._pulls[k]
             if self._coupling is not None:  # the other classes' moves act on this one's slopes
@@ -152,6 +155,8 @@ class ColumnModel:
                 others = weighted * self._mean_moves / roots
                 pulls -= others
             imbalance = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
+            if self._sweeps % EXACT_EVERY == 0 and not bound:
+                imbalance = self._solve_restless(chosen, pulls, imbalance)
             imbalance, part, violation = self._sweep_class(chosen, pulls, imbalance, bound)
             fall, worst = fall + part, max(worst, violation)
             if self.problem.intercept:
@@ -161,6 +166,23 @@ class ColumnModel:
                 pulls += others
                 self._mean_moves += probabilities * pulls / roots
         return fall, worst
+
+    def _solve_restless(self, chosen: Chosen, pulls: np.ndarray, imbalance: float) -> float:
+        """Minimise exactly over the weights that gained most, which ill-conditioning keeps moving for ever."""
+        problem, terms = self.problem, chosen.terms
+        block = _largest(np.flatnonzero(terms["fall"] > 0), terms["fall"], EXACT_WEIGHTS)
+        part = terms[block]
+        if len(block) < 2 or part["fall"].sum() < 0.7 * terms["fall"].sum():
+            return imbalance
+        columns = self._store.gather(part["start"], part["stop"])
+        hessian = (columns.T @ columns).toarray(order="C") - np.outer(part["mean"], part["total"])
+        np.fill_diagonal(hessian, part["curvature"] + problem.ridge + part["damping"])
+        weights = part["weight"].copy()
+        slopes = part["slope"] + pulls @ columns - part["mean"] * imbalance + problem.ridge * weights
+        slopes += part["damping"] * (weights - part["origin"])
+        terms["weight"][block] = solved = solve_lasso(hessian, slopes, weights, np.full(len(block), problem.lasso))
+        pulls += columns @ (solved - weights)
+        return imbalance + part["total"] @ (solved - weights)
 
     def _sweep_class(
         self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float

@@ -104,9 +104,8 @@ def inverse_root(gram: np.ndarray, least: float = COLLINEAR) -> np.ndarray | Non
     diagonal = gram.diagonal()
     if not (diagonal > 0).all():
         return None
-    scale = diagonal**-0.5
-    factor = np.ascontiguousarray(gram * scale * scale[:, None])
-    if len(gram) and not linalg.factor(factor):
+    factor, scale = np.empty(gram.shape), np.empty(len(gram))
+    if len(gram) and not linalg.factor(gram, 0.0, factor, scale):
         return None
     root = np.eye(len(gram))
     for stop in range(PANEL, len(gram) + PANEL, PANEL):

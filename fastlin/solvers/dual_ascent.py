@@ -30,7 +30,7 @@ RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, w
 
 CAUTION = 1.15  # how much shorter each further thread makes the steps
 ROUND_WORK = 4  # the least work in a round, over what averaging the copies costs
-CLEARANCE = 2.5  # typical steps, in margin: a row this far on the safe side rests
+STEP_WORK = 20  # what a step costs besides its row, in values read
 RHO = 0.03  # of the mean squared row norm; at 1 the intercept slows every step
 
 
@@ -58,12 +58,19 @@ class Sweeper:
         """From now on, take steps that are safe however alike the threads' rows are."""
         self._safe = True
 
-    def sweep(self) -> tuple[float, int]:
+    def sweep(self, enough: float) -> tuple[float, int]:
         """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
 
         Nearly equal rows undo each other's steps, and soon hold most of the gap. They first get visits of their own.
         """
         w, visits = self.w, len(self.order)
+        if w.ndim == 1 and visits * (self._length + STEP_WORK) < CALL_COST:
+            budget = int(2 * CALL_COST / (self._length + STEP_WORK))
+            active, gaps, visits, self._multiplier = dual.sweep_few(
+                self.whole.X, self._prepared(1), self.order, w, self._multiplier, budget, enough, next(self._seeds)
+            )
+            self.order, self._restless = self.order[:active], self.order[:0]
+            return gaps, visits
         w[-1], self._multiplier = 2 * w[-1] - self._multiplier, np.copy(w[-1])
         if len(self._restless):
             repeats = np.tile(self._restless, min(int(0.25 * len(self.order)) // len(self._restless), 8))
@@ -73,20 +80,24 @@ class Sweeper:
         lanes = max(min(self.problem.data.team.size, MAX_LANES, int(work / (2 * CALL_COST + 4 * w.size))), 1)
         order, met, gaps, unrest = self._visit(self.order, self._run, lanes)
         if self.problem.loss != LOGISTIC:
-            self.order, self._ascent.clearance = order, CLEARANCE * math.sqrt(unrest / max(len(order), 1))
+            self.order = order
+            self._ascent.settle(len(order), unrest)
         restless = met > 4 * gaps / max(len(order), 1)
         self._restless = order[restless] if met[restless].sum() > 0.5 * gaps else order[:0]
         return gaps, visits
 
+    def _prepared(self, lanes: int) -> dual.Ascent:
+        self._ascent.boost, self._ascent.caution = lanes, lanes if self._safe else CAUTION ** (lanes - 1)
+        return self._ascent
+
     def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float]:
         """(the rows that stay active, their gaps, the sum of those, the sum of squared steps)"""
-        w, ascent = self.w, self._ascent
+        w, ascent = self.w, self._prepared(lanes)
         pointwise.shuffle(order, next(self._seeds), run)
         work, met = len(order) * self._length * self.problem.width, np.empty(len(order), np.float32)
         rounds = 1 + int(work / (lanes * BLOCK_WORK / 4))
         if lanes > 1:
             rounds = max(rounds, int(min(work / (ROUND_WORK * (CALL_COST + 2 * w.size)), 8)))
-        ascent.boost, ascent.caution = lanes, lanes if self._safe else CAUTION ** (lanes - 1)
         kernel = partial(dual.sweep if w.ndim == 1 else dual.sweep_classes, self.whole.X, ascent)
         if rounds * lanes == 1:
             active, gaps, unrest = kernel(order, met, w)
@@ -130,15 +141,17 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
     spent = 0.0  # passes so far
     trail: list[tuple[float, float]] = []  # (passes, gap met) after each sweep
     objective, lag, proof_due = monitor.objective, 1.0, math.inf
+    allowed = monitor.allowed_gap(objective, objective) / 4
     for sweeps in count(1):
-        met, visits = sweeper.sweep()
+        met, visits = sweeper.sweep(allowed / lag)
         spent += (visits * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
         if not math.isfinite(met):
             raise OverflowError
         if trail and met > 1.5 * trail[-1][1] and problem.loss == LOGISTIC:
             sweeper.distrust_threads()
         # The gaps were met during the sweep; by its end they have fallen further.
-        estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if trail and met else 1)
+        single = visits < 2 * len(sweeper.order)
+        estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if single and trail and trail[-1][1] else 1)
         trail.append((spent, met))
         if sweeps in (1, 2, 4) or sweeps % 16 == 0:
             objective = min(sweeper_objective(sweeper) + estimate, monitor.objective)

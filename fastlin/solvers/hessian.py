@@ -15,6 +15,7 @@ from fastlin.solvers.linear import MAX_FACTORED, Cholesky, Operator, conjugate_g
 from fastlin.solvers.problem import Problem
 
 SINGLE_COLUMNS = 96  # from here on, float32 Gram matrices are worth their error
+HEAVY = 1e7  # times the least curvature of any column
 CALL_COST = 2e5  # what the Python around a pass costs, in values read
 
 
@@ -172,6 +173,9 @@ class IterativeHessian:
         self.spread = Spread.from_moments(moments, problem.intercept)
         # The full diagonal slows well-scaled sparse problems down; a share of it still evens out the units.
         self._diagonal = problem.ridge + 0.1 * scale * self.spread.squares + 1e-300
+        self._heavy = self._diagonal > HEAVY * self._diagonal[:-1].min()
+        self._heavy &= np.count_nonzero(self._heavy) <= 32
+        self._heavy[-1] = False
         self._mass = max(scale * self.spread.squares[-1], 1e-12 * scale * problem.data.class_weights.min())
 
     def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> IterativeHessian:
@@ -193,6 +197,14 @@ class IterativeHessian:
         target[-1] = 0
         step, products = conjugate_gradients(self._times, lambda r: r / self._diagonal, target, accuracy, 1000)
         self.products += products
+        if self._heavy.any():
+            # What is left in these columns is nothing to the model's value, but would swamp a duality gap.
+            inverse = self._heavy / self._diagonal
+            more, products = conjugate_gradients(
+                self._times, lambda r: r * inverse, target - self._times(step), 1e-12, 40
+            )
+            step += more
+            self.products += products + 1
         if self.problem.intercept:
             step[-1] = gradient[-1] / self._mass - self.spread.centre @ step[:-1]
         return step

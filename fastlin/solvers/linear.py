@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from fastlin._kernels import linalg
+from fastlin.data.team import checkpoint
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -18,43 +19,24 @@ class Cholesky:
     """Solves with a matrix plus a trace of its diagonal, or more of it if rounding has made the matrix indefinite."""
 
     def __init__(self, matrix: np.ndarray, dtype: type = np.float64) -> None:
-        diagonal, jitter = matrix.diagonal(), 1e-14 if dtype is np.float64 else 5e-7
-        if not np.isfinite(diagonal.sum()):
-            raise OverflowError
-        self._scale = None if dtype is np.float64 else np.maximum(diagonal, 1e-300) ** -0.5  # into float32's range
-        while True:
-            if self._scale is None:
-                self._factor = matrix.copy()
-                self._factor.ravel()[:: len(matrix) + 1] = np.maximum(diagonal, 1e-300) * (1 + jitter)
-            else:
-                self._factor = np.multiply(matrix, self._scale, out=np.empty(matrix.shape, dtype))
-                self._factor *= self._scale[:, None].astype(dtype)
-                self._factor.ravel()[:: len(matrix) + 1] = 1 + jitter
-            if linalg.factor(self._factor):
-                return
+        self._factor: np.ndarray = np.empty(matrix.shape, dtype)
+        self._scales = np.empty(len(matrix))
+        jitter = 1e-14 if dtype is np.float64 else 5e-7
+        while not linalg.factor(matrix, jitter, self._factor, self._scales):
+            checkpoint()
             jitter *= 10
             if jitter > 1e6:  # a diagonal entry was lost to cancellation
-                matrix = np.diag(np.abs(diagonal))
+                matrix = np.diag(np.abs(matrix.diagonal()))
 
-    def solve(self, vector: np.ndarray) -> np.ndarray:
-        """In float64, a matrix is read as one long vector."""
-        if self._scale is None:
-            result = vector.copy()
-            linalg.solve(self._factor, result.ravel())
-            return result
-        scaled = vector * self._scale
-        size = np.abs(scaled).max() or 1.0
-        result = (scaled / size).astype(self._factor.dtype)
-        linalg.solve(self._factor, result)
-        return result * (size * self._scale)
+    def solve(self, target: np.ndarray) -> np.ndarray:
+        """A matrix is read as one long vector."""
+        return linalg.solve(self._factor, self._scales, target.ravel()).reshape(target.shape)
 
     def solve_each(self, columns: np.ndarray) -> np.ndarray:
-        if self._scale is None:
-            return cho_solve((self._factor.T, True), columns, check_finite=False)
-        scaled = columns * self._scale[:, None]
+        scaled = columns * self._scales[:, None]
         size = np.abs(scaled).max() or 1.0
         solved = cho_solve((self._factor.T, True), (scaled / size).astype(self._factor.dtype), check_finite=False)
-        return solved * (size * self._scale[:, None])
+        return solved * (size * self._scales[:, None])
 
 
 def conjugate_gradients(

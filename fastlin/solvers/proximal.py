@@ -6,6 +6,7 @@ step predicts satisfy the L1 bound as exactly as the step was solved, which give
 
 from __future__ import annotations
 
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,11 +17,15 @@ from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
 from fastlin.solvers.hessian import FactoredHessian, pass_cost, solve_centred
 from fastlin.solvers.lasso import solve_lasso
+from fastlin.solvers.losses import LOGISTIC
+from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
-from fastlin.solvers.newton import Point
+from fastlin.solvers.newton import Point, minimise
 from fastlin.solvers.preconditioners import FullHessian, Preconditioner
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover
+
+PATH_STAGES, PATH_STEP = 12, 6.0
 
 
 class Model(Protocol):
@@ -131,6 +136,23 @@ class SparseMultinomialObjective(MultinomialObjective):
     def _mover(self, point: Point, plain_gap: float, wanted: float) -> ClassMover:
         system = _system(self.problem, self._quadratic, point, wanted)
         return ClassMover(self.problem, self.rows, system.solve, exact=self._store is None)
+
+
+def solve_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
+    if problem.width > 1:
+        minimise(SparseMultinomialObjective(problem), monitor, warm)
+        return
+    minimise(SparseBinaryObjective(problem, factored), monitor, warm, math.inf if problem.loss == LOGISTIC else 60)
+    if monitor.done or problem.loss == LOGISTIC:
+        return
+    # At a large C the squared hinge bends so sharply that steps stay short. A path from a small C avoids that.
+    warm = None
+    for power in range(PATH_STAGES, 0, -1):
+        stage = problem._replace(C=problem.C / PATH_STEP**power)
+        rough = Monitor(stage, 1e-3, 30)
+        minimise(SparseBinaryObjective(stage, factored), rough, warm)
+        warm = rough.weights
+    minimise(SparseBinaryObjective(problem, factored), monitor, warm)
 
 
 def has_small_hessian(problem: Problem) -> bool:
