@@ -266,7 +266,7 @@ def test_moved_or_renamed_columns_are_named(frame):
     model = LogisticRegression().fit(frame(columns), y)
     with pytest.raises(ValueError, match="debt is where pay was"):
         model.predict(frame(columns)[["age", "debt", "pay"]])
-    with pytest.raises(ValueError, match="(?s)loan.*debt"):
+    with pytest.raises(ValueError, match=r"(?s)loan.*debt"):
         model.predict(frame(dict(zip(["age", "pay", "loan"], X.T, strict=True))))
 
 

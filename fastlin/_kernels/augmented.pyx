@@ -1,5 +1,8 @@
 """Per-row work of the augmented Lagrangian. A row's dual variable is clip(start + rate * (1 - margin), 0, limit)."""
-from libc.stdint cimport int32_t
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, uint8_t
+
+import numpy as np
 
 from fastlin._kernels.losses cimport HINGE, dual_value, loss_value
 from fastlin._kernels.tiles cimport MAX_TILE, sum_of
@@ -75,3 +78,14 @@ def settle(
             total, gap, move = total + sum_of(losses, count), gap + sum_of(gaps, count), move + sum_of(moves, count)
             first += count
     return total, gap, move
+
+
+def near_margin(const double[::1] margins, const double[::1] errors, double reach):
+    """Which margins are within reach * error of 1."""
+    result = np.empty(margins.shape[0], bool)
+    cdef uint8_t[::1] near = result.view(np.uint8)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(margins.shape[0]):
+            near[i] = fabs(margins[i] - 1) < reach * errors[i]
+    return result

@@ -132,7 +132,9 @@ cdef inline void softmax(const double* scores, Py_ssize_t width, double* out) no
         out[k] *= scale
 
 
-cdef inline double simplex_step(const double* a, double* scores, double q, Py_ssize_t width, double* work) noexcept nogil:
+cdef inline double simplex_step(
+    const double* a, double* scores, double q, Py_ssize_t width, double* work
+) noexcept nogil:
     """Leave in `work` the distribution b that maximises entropy(b) + (b - a) . scores - q / 2 * |b - a|^2, roughly.
 
     As in the two-class step, each class's greatest probability on the way stands in for its curvature, so the

@@ -15,22 +15,21 @@ cdef inline double shrunk(double w, double slope, double curvature, double thres
     return 0
 
 
-def sweep_gram(const double[:, ::1] hessian, double[::1] gradient, double[::1] w, const double[::1] thresholds, int sweeps):
-    """Update `w` and the model's `gradient`. Returns how many weights left or reached 0 in the last sweep."""
-    cdef Py_ssize_t j, k, size = w.shape[0], switched = 0
+def sweep_gram(
+    const double[:, ::1] hessian, double[::1] gradient, double[::1] w, const double[::1] thresholds, int sweeps
+):
+    """Update `w` and the model's `gradient`."""
+    cdef Py_ssize_t j, k, size = w.shape[0]
     cdef double new, move
     cdef int _sweep
     with nogil:
         for _sweep in range(sweeps):
-            switched = 0
             for j in range(size):
                 new = shrunk(w[j], gradient[j], hessian[j, j], thresholds[j])
-                switched += (new == 0) != (w[j] == 0)
                 move, w[j] = new - w[j], new
                 if move != 0:
                     for k in range(size):
                         gradient[k] += move * hessian[j, k]
-    return switched
 
 
 cdef struct Term:  # one weight of the working set; solvers/columns.py has the matching dtype

@@ -69,7 +69,8 @@ def spreads(Rows X, const double[::1] centre, const double[::1] metric, double[:
 
 
 cdef inline void apply_loss(
-    int loss, Py_ssize_t count, const int32_t* labels, const double* weights, double* work, double* slopes, double* pulls
+    int loss, Py_ssize_t count, const int32_t* labels, const double* weights, double* work, double* slopes,
+    double* pulls,
 ) noexcept nogil:
     """Turn the scores in `work` into weighted losses; `pulls` are their derivatives."""
     cdef Py_ssize_t r
@@ -117,8 +118,10 @@ def evaluate(
             if scores is not None:
                 fill(&scores[start], count, 0, work)
             prefetch_tile(X, start + count, tile)
-            if loss == LOGISTIC:  # a constant lets the compiler vectorise this case
+            if loss == LOGISTIC:  # a constant lets the compiler vectorise each case
                 apply_loss(LOGISTIC, count, &labels[start], shares, work, slopes, pulls)
+            elif loss == HINGE:
+                apply_loss(HINGE, count, &labels[start], shares, work, slopes, pulls)
             else:
                 apply_loss(loss, count, &labels[start], shares, work, slopes, pulls)
             result += sum_of(work, count)

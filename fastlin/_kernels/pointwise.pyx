@@ -74,7 +74,7 @@ def draw(const int32_t[::1] labels, const double[::1] rates, const double[::1] i
     rows_array, chances_array = np.empty(n, np.intp), np.empty(n)
     cdef Py_ssize_t[::1] rows = rows_array
     cdef double[::1] chances = chances_array
-    cdef double[:, ::1] points = np.empty((rates.shape[0], 2))  # the distance to the next point, and its place in its unit
+    cdef double[:, ::1] points = np.empty((rates.shape[0], 2))  # the way to the next point, and its place in its unit
     cdef double* point
     cdef double chance, place
     with nogil:

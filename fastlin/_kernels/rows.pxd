@@ -134,7 +134,15 @@ cdef inline double dot(Rows X, Row row, const double* w) noexcept nogil:
             k += LANES
         even = even + odd
         b = total(even)
+    elif row.step == 0 and not is_dense(X):
+        while k + 4 <= row.length:
+            a, b = a + w[column(X, row, k)], b + w[column(X, row, k + 1)]
+            c, d = c + w[column(X, row, k + 2)], d + w[column(X, row, k + 3)]
+            k += 4
+        b += c + d
     else:
+        if not is_dense(X):
+            row.step = 1  # known, so that no value's address needs a product
         while k + 4 <= row.length:
             a += value(X, row, k) * w[column(X, row, k)]
             b += value(X, row, k + 1) * w[column(X, row, k + 1)]
@@ -155,7 +163,16 @@ cdef inline void add_scaled(Rows X, Row row, double scale, double* w) noexcept n
         while k + LANES <= row.length:
             (<Lanes*> (w + k))[0] = load(w + k) + lanes_at(X, row, k) * scale
             k += LANES
+    elif row.step == 0 and not is_dense(X):
+        while k + 4 <= row.length:
+            w[column(X, row, k)] += scale
+            w[column(X, row, k + 1)] += scale
+            w[column(X, row, k + 2)] += scale
+            w[column(X, row, k + 3)] += scale
+            k += 4
     else:
+        if not is_dense(X):
+            row.step = 1
         while k + 4 <= row.length:
             w[column(X, row, k)] += scale * value(X, row, k)
             w[column(X, row, k + 1)] += scale * value(X, row, k + 1)

@@ -18,7 +18,7 @@ cdef inline Py_ssize_t tile_rows(Rows X) noexcept nogil:
     cdef Py_ssize_t row_bytes = X.n_columns * value_size(X) + 1
     if is_by_column(X):
         return min(max(262144 // row_bytes // 64 * 64, 128), <Py_ssize_t> MAX_TILE)
-    return min(max(8192 // row_bytes // 4 * 4, 4), 128) if is_dense(X) else 32
+    return min(max(8192 // row_bytes // 4 * 4, 4), 128) if is_dense(X) else 64
 
 
 cdef inline Row column_at(Rows X, Py_ssize_t j, Py_ssize_t start, Py_ssize_t count) noexcept nogil:

@@ -29,7 +29,9 @@ cdef inline void add_product(Rows X, Row row, const double* W, Py_ssize_t width,
         add_multiple(out, W + column(X, row, k) * width, value(X, row, k), width)
 
 
-cdef inline void add_outer(Rows X, Row row, const double* scales, Py_ssize_t width, double* W, bint squared) noexcept nogil:
+cdef inline void add_outer(
+    Rows X, Row row, const double* scales, Py_ssize_t width, double* W, bint squared
+) noexcept nogil:
     """W += outer(row, scales), or the same with the row's values squared"""
     cdef Py_ssize_t k
     cdef double x

@@ -16,8 +16,11 @@ from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
 TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
-FAINT = 0.02  # the share of all curvature that a model may do without
+FAINT = 0.05  # the share of all curvature that a model may do without
 EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, every so many sweeps
+MOMENTUM = 0.65
+FORCING = 0.15
+HOT = 0.7
 MAX_SWEEPS = 300
 SWEEP_VALUES = 2**25  # in one kernel call
 
@@ -55,7 +58,7 @@ class ColumnModel:
             self._origin = w
             self._begin(W, gradient.reshape(W.shape))
         if violation is None:
-            self._descend(0.03)
+            self._descend(FORCING)
         else:
             self._polish(violation)
         step = np.zeros(W.shape)
@@ -107,6 +110,8 @@ class ColumnModel:
         self._pulls = np.zeros(self._roots.shape)  # the roots of the rows' curvatures times the moves of their scores
         self._mean_moves = np.zeros(self._roots.shape[1])  # over the classes, by their probabilities
         self._fall, self._sweeps = 0.0, 0
+        self._falls: list[float] = []
+        self._before: list[np.ndarray] = []
 
     def _fill(self, terms: np.ndarray, sources: np.ndarray, lengths: np.ndarray, roots: np.ndarray) -> None:
         store, team = self._store, self.problem.data.team
@@ -147,6 +152,8 @@ class ColumnModel:
         """Every class in turn. Returns the model's fall and the largest violation met."""
         fall, worst = 0.0, 0.0
         self._sweeps += 1
+        if not bound:
+            self._coast()
         for k, chosen in enumerate(self._chosen):
             roots, pulls = self._roots[k], self._pulls[k]
             if self._coupling is not None:  # the other classes' moves act on this one's slopes
@@ -165,7 +172,16 @@ class ColumnModel:
             if self._coupling is not None:
                 pulls += others
                 self._mean_moves += probabilities * pulls / roots
+        self._falls.append(fall)
         return fall, worst
+
+    def _coast(self) -> None:
+        """Go on by a share of the last sweep's move: slow directions stay the same from sweep to sweep."""
+        state = [self._pulls, self._mean_moves, self._intercepts, *(chosen.terms["weight"] for chosen in self._chosen)]
+        before, self._before = self._before, [part.copy() for part in state]
+        if self._sweeps > 3 and self._falls[-1] < 1.5 * self._falls[-2]:
+            for part, earlier in zip(state, before, strict=True):
+                part += MOMENTUM * (part - earlier)
 
     def _solve_restless(self, chosen: Chosen, pulls: np.ndarray, imbalance: float) -> float:
         """Minimise exactly over the weights that gained most, which ill-conditioning keeps moving for ever."""
@@ -192,7 +208,7 @@ class ColumnModel:
         total, fall, worst = int(costs.sum()), 0.0, 0.0
         rates = terms["fall"] / costs
         hot = np.flatnonzero(rates > 1 * terms["fall"].sum() / max(total, 1))
-        repeats = min(int(0.7 * total / (costs[hot].sum() + 1)), 30) if len(hot) else 0
+        repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30) if len(hot) else 0
         for order in (np.tile(hot, repeats), np.arange(len(terms))):
             pointwise.shuffle(order, next(self._seeds))
             for piece in np.array_split(order, 1 + total // SWEEP_VALUES) if total > SWEEP_VALUES else (order,):
@@ -211,7 +227,7 @@ def _distinct(ordered: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def without_faint_rows(curvatures: np.ndarray, share: float = FAINT) -> np.ndarray:
+def without_faint_rows(curvatures: np.ndarray, share: float) -> np.ndarray:
     """Zero the smallest curvatures, up to a share of their sum: well-fitted rows are many, and add little."""
     ordered = np.sort(curvatures[:: len(curvatures) // 5000 + 1])
     if len(ordered) < 1000:

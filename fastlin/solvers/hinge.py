@@ -7,15 +7,17 @@ lower bound holds for the whole problem, and a pass over all rows gives the obje
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from fastlin._kernels import augmented, passes
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.binary import Evaluated, evaluate_block
+from fastlin.solvers.binary import evaluate_block
 from fastlin.solvers.certificate import moved_duals, overlay
 from fastlin.solvers.hessian import CALL_COST, Spread, column_spread
 from fastlin.solvers.lagrangian import Active, Lagrangian, activate, typical_dual
@@ -32,9 +34,10 @@ class Surveyed(NamedTuple):
 
     block: Block
     margins: np.ndarray
+    pull: np.ndarray  # of its slopes
     errors: np.ndarray | None  # how far each margin may be from its final value; None: any distance
     picks: np.ndarray  # the rows that were or must be active
-    duals: np.ndarray  # theirs
+    multipliers: np.ndarray  # theirs
 
 
 class Survey(NamedTuple):
@@ -73,9 +76,9 @@ def _start(problem: Problem, null: np.ndarray, warm: np.ndarray | None, factored
     return Start(warm, max(0.3 * math.sqrt(coarse.data.n_rows / len(null)), 1.5), spread, reach)
 
 
-def _survey(problem: Problem, rows: Blocks, w: np.ndarray, geometry: np.ndarray | None) -> Survey:
-    rows, (loss, gradient) = rows.step(_survey_block, problem.loss, w, geometry)
-    return Survey(w, problem.penalty(w) + problem.C * loss, rows, problem.C * loss, -problem.C * gradient)
+def _survey(problem: Problem, rows: Blocks, how: Callable, w: np.ndarray, geometry: np.ndarray | None) -> Survey:
+    rows, (loss, pull) = rows.step(how, problem.loss, w, geometry)
+    return Survey(w, problem.penalty(w) + problem.C * loss, rows, problem.C * loss, problem.C * pull)
 
 
 def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: bool) -> np.ndarray:
@@ -84,7 +87,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
     if start.spread is not None and reach < math.inf:
         spread = start.spread._replace(centre=0 * start.spread.centre) if data.sparse else start.spread
         geometry = spread.geometry(problem.ridge / problem.C)
-    survey = _survey(problem, data.blocks, start.w, geometry)
+    survey = _survey(problem, data.blocks, _survey_block, start.w, geometry)
     if not math.isfinite(survey.objective):
         raise OverflowError
     if monitor is not None:
@@ -108,7 +111,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
             if monitor.done:
                 break
             inner.w = inner.stretched((monitor.tol or 0) / 8)[0]
-        survey = _survey(problem, inner.rows.expecting(data.work), inner.w, None)
+        survey = _survey(problem, inner.rows.expecting(data.work), _resurvey_block, inner.w, None)
         if monitor is not None:
             monitor.offer(survey.w, survey.objective)
             if monitor.end_iteration() or (complete and solved):
@@ -168,24 +171,32 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
             return True
 
 
-def _survey_block(
-    rows: Block | Active, loss: Loss, w: np.ndarray, geometry: np.ndarray | None
-) -> tuple[Surveyed, tuple[float, np.ndarray]]:
-    before: Surveyed | None = None if isinstance(rows, Block) else rows.context
-    block = rows if isinstance(rows, Block) else rows.context.block
-    evaluated: Evaluated
-    evaluated, sums = evaluate_block(block, loss, w, True, geometry)
-    margins = evaluated.scores
-    assert margins is not None
-    margins *= 2 * block.labels.astype(np.int8) - 1
-    if before is None or isinstance(rows, Block):
-        errors = None if evaluated.leverage is None else np.sqrt(evaluated.leverage, out=evaluated.leverage)
-        return Surveyed(block, margins, errors, np.empty(0, np.intp), np.empty(0)), sums
-    crossed = (margins < 1) != (before.margins < 1)
-    crossed[before.picks] = False
-    late = crossed.nonzero()[0]
-    duals = np.concatenate([rows.starts, loss.slopes(before.margins[late])])
-    return Surveyed(block, margins, before.errors, np.concatenate([before.picks, late]), duals), sums
+def _survey_block(block: Block, loss: Loss, w: np.ndarray, geometry: np.ndarray | None) -> tuple[Surveyed, tuple]:
+    evaluated, (value, gradient) = evaluate_block(block, loss, w, True, geometry)
+    assert evaluated.scores is not None
+    errors = None if evaluated.leverage is None else np.sqrt(evaluated.leverage, out=evaluated.leverage)
+    margins = _signed(block, evaluated.scores)
+    return Surveyed(block, margins, -gradient, errors, np.empty(0, np.intp), np.empty(0)), (value, -gradient)
+
+
+def _signed(block: Block, values: np.ndarray) -> np.ndarray:
+    values *= 2 * block.labels.astype(np.int8) - 1
+    return values
+
+
+def _resurvey_block(rows: Active, loss: Loss, w: np.ndarray, _geometry: None) -> tuple[Surveyed, tuple]:
+    """Few of the hinge's slopes change, so their pull is only corrected. Rows that crossed become active."""
+    before: Surveyed = rows.context
+    block, scores = before.block, np.empty(before.block.n_rows)
+    value = passes.evaluate(block.X, block.labels, block.weights, None, loss.code, w, None, scores)
+    margins = _signed(block, scores)
+    changed = np.flatnonzero((margins < 1) != (before.margins < 1) if loss == HINGE else margins != before.margins)
+    moved, slopes = block.take(changed), loss.slopes(before.margins[changed])
+    change = (loss.slopes(margins[changed]) - slopes) * moved.row_weights()
+    pull = before.pull + moved.weighted_sum(_signed(moved, change))
+    late = ~np.isin(changed, before.picks, assume_unique=True, kind="table")
+    picks, multipliers = np.append(before.picks, changed[late]), np.append(rows.starts, slopes[late])
+    return Surveyed(block, margins, pull, before.errors, picks, multipliers), (value, pull.copy())
 
 
 def _choose(rows: Surveyed, loss: Loss, reach: float, middle: float) -> tuple[Active, tuple[int, float, np.ndarray]]:
@@ -194,14 +205,14 @@ def _choose(rows: Surveyed, loss: Loss, reach: float, middle: float) -> tuple[Ac
     if rows.errors is None or reach == math.inf:
         picks = np.arange(block.n_rows)
     else:
-        near = np.abs(rows.margins - 1) < reach * rows.errors
+        near = augmented.near_margin(rows.margins, rows.errors, reach)
         near[rows.picks] = True
         picks = near.nonzero()[0]
         block = block.take(picks).packed()
     margins = rows.margins[picks]
     slopes = loss.slopes(margins)
     multipliers = slopes.copy() if len(rows.picks) else np.full(len(picks), middle)
-    multipliers[np.searchsorted(picks, rows.picks)] = rows.duals
+    multipliers[np.searchsorted(picks, rows.picks)] = rows.multipliers
     active = activate(block, margins, slopes, multipliers, rows._replace(picks=picks))
     own_pull = block.weighted_sum(active.weights * block.signs() * slopes)
     return active, (len(picks), float(active.weights @ loss.values(margins)), own_pull)

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastlin.data.blocks import Blocks
+from fastlin.solvers import columns
 from fastlin.solvers.binary import BinaryObjective
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
@@ -170,4 +171,4 @@ def _sampled(rows: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _without_faint_rows(rows: Any) -> Any:
-    return rows._replace(curvatures=without_faint_rows(rows.curvatures))
+    return rows._replace(curvatures=without_faint_rows(rows.curvatures, columns.FAINT))
