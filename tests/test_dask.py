@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import count
 
 import dask
 import dask.array as da
@@ -221,6 +222,36 @@ def test_rows_stay_put_and_nothing_is_left_behind(client):
             break
         time.sleep(0.05)
     assert not client.run_on_scheduler(leftovers)
+
+
+@pytest.mark.parametrize("frame", [False, True])
+@pytest.mark.parametrize("fault", ["Ctrl-C", "NaN", "short y"])
+def test_a_failed_fit_frees_the_workers_while_its_traceback_lives(client, monkeypatch, fault, frame):
+    def keys():
+        return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
+
+    def interrupted(futures):
+        if next(rounds) == 6:
+            raise KeyboardInterrupt
+        return gather(futures)
+
+    X, y = problem()
+    X[555, 5] = np.nan if fault == "NaN" else 0
+    lazy = (dd.from_pandas(pd.DataFrame(X), npartitions=3) if frame else chunked(X)).persist()
+    lazy.compute()
+    before, gather, rounds = keys(), client.gather, count()
+    with monkeypatch.context() as patch:
+        if fault == "Ctrl-C":
+            patch.setattr(client, "gather", lambda futures, **options: (gather if options else interrupted)(futures))
+        with pytest.raises(KeyboardInterrupt if fault == "Ctrl-C" else ValueError) as caught:
+            LogisticRegression().fit(lazy, chunked(y)[int(fault == "short y") :])
+    for _ in range(200):
+        if keys() <= before:
+            break
+        time.sleep(0.05)
+    assert keys() <= before
+    assert caught.tb is not None
+    assert_array_equal(lazy.compute(), X)  # the user's own copy stays
 
 
 @pytest.mark.parametrize("model", [LinearSVC(loss="hinge", C=0.1)], ids=str)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ def open_training(
     classes: np.ndarray | None = None,
     owner: Any = None,
 ) -> Iterator[Training]:
-    """Check the input and hold what a fit needs (threads, a file's cache) until the block ends.
+    """Check the input and hold what a fit needs (threads, a file's cache, workers' memory) until the block ends.
 
     `classes`, sorted, may name more classes than y holds. X is not yet searched for NaN: a solver's first pass
     finds that for free, or it calls `Dataset.check_finite`.
@@ -50,11 +50,14 @@ def open_training(
         return
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    with Team(thread_count(n_jobs)) as team:
+    with Team(thread_count(n_jobs)) as team, ExitStack() as held:
         if is_dask(X):
+            from fastlin.data.cluster.lease import Lease
             from fastlin.data.cluster.training import cluster_dataset
 
-            data, classes = cluster_dataset(X, y, sample_weight, offset, classes, team)
+            lease = Lease()
+            held.callback(lease.release)
+            data, classes = cluster_dataset(X, y, sample_weight, offset, classes, team, lease)
         else:
             whole, classes = labelled_block(X, y, sample_weight, offset, classes, team, owner)
             data = local_dataset(whole, len(classes), team)

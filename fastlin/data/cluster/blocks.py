@@ -23,6 +23,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from fastlin._kernels.rows import Matrix
 from fastlin.data.blocks import Blocks, add
+from fastlin.data.cluster.lease import Lease
 
 SPAN = 32  # blocks, or sums of them, that one task adds
 SHARD_BYTES = 2**28  # past this, a task's own cost no longer shows
@@ -80,6 +81,7 @@ class Cluster:
     roots: list[Any]  # a future of each shard's rows
     members: list[list[int]]  # the numbers of each shard's blocks
     n_columns: int
+    lease: Lease
 
     def run(self, sources: list[Any], slot: str, calls: list[Call], mode: str, keep: bool) -> tuple[list[Any], Any]:
         """One round: (futures of the new shards if they are to be kept, the result)."""
@@ -118,6 +120,7 @@ class Cluster:
                 kept, awaited = self.client.get(graph, keys, sync=False)
         else:
             kept, awaited = self.client.get(graph, keys, sync=False)
+        self.lease.hold([*kept, *awaited])
         results = _in_order(numbers, self.client.gather(list(awaited)))
         return list(kept), results if mode == "collect" else reduce(add, results)
 

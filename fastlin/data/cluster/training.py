@@ -15,6 +15,7 @@ from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE, Blocks, LocalBlocks
 from fastlin.data.cluster import partitions
 from fastlin.data.cluster.blocks import Cluster, ClusterBlocks, Shard, bytes_held, large_graphs_allowed, plan_shards
+from fastlin.data.cluster.lease import Lease
 from fastlin.data.dataset import Dataset, class_totals
 from fastlin.data.matrix import as_matrix
 from fastlin.data.row_numbers import rows_counted_from
@@ -30,12 +31,12 @@ class Outline(NamedTuple):
 
 
 def cluster_dataset(
-    X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.ndarray | None, team: Team
+    X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.ndarray | None, team: Team, lease: Lease
 ) -> tuple[Dataset, np.ndarray]:
     """(the data set, its classes). Partitions without rows are left out."""
     partitions.width_of(X)
     vectors = {"y": y, "sample_weight": sample_weight, "offset": offset}
-    pieces = _persisted_pieces({"X": X} | {name: value for name, value in vectors.items() if is_dask(value)})
+    pieces = _persisted_pieces({"X": X} | {name: value for name, value in vectors.items() if is_dask(value)}, lease)
     parts = pieces.pop("X")
     outlines, lengths, labels = dask.compute(
         [dask.delayed(_outline)(part) for part in parts],
@@ -71,10 +72,9 @@ def cluster_dataset(
         (part, first, sparse, classes if "y" in pieces else None, *(_cut(own, first, stop) for own in vectors.values()))
         for part, first, stop in zip(parts, firsts, firsts[1:], strict=False)
     ]
-    client = getattr(get_scheduler(), "__self__", None)
     blocks: Blocks
-    if hasattr(client, "who_has"):
-        blocks = _on_workers(client, recipes, outlines)
+    if (client := _client()) is not None:
+        blocks = _on_workers(client, recipes, outlines, lease)
     else:
         blocks = LocalBlocks(dask.compute(dask.delayed(_shard)(recipes))[0].values, team)
     n_values, class_weights = blocks.sum(_totals, len(classes))
@@ -82,13 +82,25 @@ def cluster_dataset(
     return data._replace(blocks=blocks.expecting(data.work)), classes
 
 
-def _persisted_pieces(collections: dict[str, Any]) -> dict[str, list[Any]]:
+def _client() -> Any:
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "who_has") else None
+
+
+def _persist(collections: list[Any], lease: Lease) -> tuple[Any, ...]:
+    persisted = dask.persist(*collections)
+    if (client := _client()) is not None:
+        lease.hold(future for collection in persisted for future in client.futures_of(collection))
+    return persisted
+
+
+def _persisted_pieces(collections: dict[str, Any], lease: Lease) -> dict[str, list[Any]]:
     """Each collection's partitions as plain arrays, computed once."""
     with large_graphs_allowed():
         # Together, since a shuffle or a join that ran twice could order the rows of X and y differently.
         for frames in (True, False):
             names = [name for name, value in collections.items() if partitions.is_frame(value) == frames]
-            collections.update(zip(names, dask.persist(*(collections[name] for name in names)), strict=True))
+            collections.update(zip(names, _persist([collections[name] for name in names], lease), strict=True))
         pieces = {
             name: [
                 dask.delayed(_rows)(chunks) if name == "X" else dask.delayed(partitions.as_vector)(chunks, name)
@@ -96,11 +108,11 @@ def _persisted_pieces(collections: dict[str, Any]) -> dict[str, list[Any]]:
             ]
             for name, value in collections.items()
         }
-        persisted = iter(dask.persist(*(piece for own in pieces.values() for piece in own)))
+        persisted = iter(_persist([piece for own in pieces.values() for piece in own], lease))
     return {name: [next(persisted) for _ in own] for name, own in pieces.items()}
 
 
-def _on_workers(client: Any, recipes: list[tuple[Any, ...]], outlines: list[Outline]) -> Blocks:
+def _on_workers(client: Any, recipes: list[tuple[Any, ...]], outlines: list[Outline], lease: Lease) -> Blocks:
     parts = [client.futures_of(recipe[0])[0] for recipe in recipes]
     holders = client.who_has(parts)
     homes = [min(holders.get(part.key, ()), default="") for part in parts]
@@ -108,7 +120,8 @@ def _on_workers(client: Any, recipes: list[tuple[Any, ...]], outlines: list[Outl
     members = plan_shards(homes, sizes, client.nthreads())
     with large_graphs_allowed():
         roots = client.compute([dask.delayed(_shard)([recipes[number] for number in own]) for own in members])
-    return ClusterBlocks(Cluster(client, roots, members, outlines[0].n_columns), roots)
+    lease.hold(roots)
+    return ClusterBlocks(Cluster(client, roots, members, outlines[0].n_columns, lease), roots)
 
 
 def _cut(vector: Any, start: int, stop: int) -> Any:
