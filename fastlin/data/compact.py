@@ -8,28 +8,35 @@ import mmap
 import numpy as np
 
 from fastlin._kernels import rows
-from fastlin.data.dataset import Dataset, local_dataset
+from fastlin.data.block import Block
+from fastlin.data.dataset import Dataset
+
+MANY_WEIGHTS = 2**14
+TABLE_COLUMNS = 64  # for each stored value: up to here, a table with an entry for every column beats sorting
 
 
-def without_empty_columns(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
-    """The narrower data set and its columns' old numbers, if weights would outweigh a copy of the indices."""
-    whole, width = data.whole, 1 if data.n_classes == 2 else data.n_classes
-    if whole is None or not data.sparse:
+def without_empty_columns(
+    data: Dataset, known: np.ndarray | None = None, *, on_dask: bool = False
+) -> tuple[Dataset, np.ndarray | None]:
+    """The narrower data set and its columns' old numbers, if weights would outweigh a copy of the indices.
+
+    Given the `known` columns of earlier rows, it always narrows, and keeps those too.
+    Otherwise rows on Dask, where narrowing costs rounds of its own, are narrowed only with `on_dask`.
+    """
+    if known is None and not (_is_wide(data) and (on_dask or data.whole is not None)):
         return data, None
-    X = whole.X
-    first, stop = int(X.starts[0]), int(X.starts[-1])
-    if data.n_columns * width < max(2 * (stop - first), 2**14) or first == stop:
+    if not data.sparse:
+        return data, np.arange(data.n_columns)
+    found = data.blocks.collect(_used) if data.whole is None else [_used(data.whole)]
+    if known is not None:
+        found.append(known)
+    used = found[0] if len(found) == 1 else _distinct(np.concatenate(found), data.n_columns)
+    if known is None and 2 * len(used) > data.n_columns:
         return data, None
-    present = np.zeros(data.n_columns, bool)
-    present[X.columns[first:stop]] = True
-    used = present.nonzero()[0]
-    if 2 * len(used) > data.n_columns:
-        return data, None
-    numbers = np.empty(data.n_columns, X.columns.dtype)
-    numbers[used] = np.arange(len(used))
-    narrow = rows.csr(X.values[first:stop], numbers[X.columns[first:stop]], X.starts - X.starts[0], len(used), X.unit)
-    whole = whole._replace(X=narrow if X.picks is None else narrow.pick(X.picks))
-    return local_dataset(whole, data.n_classes, data.team, data.class_weights), used
+    if not len(used):
+        used = np.zeros(1, np.intp)  # a matrix needs a column
+    data.check_finite()  # while the columns still have the user's numbers
+    return data.derive(_renumbered, used)._replace(n_columns=len(used)), used
 
 
 def with_empty_columns(weights: np.ndarray, used: np.ndarray | None, n_columns: int) -> np.ndarray:
@@ -45,3 +52,40 @@ def with_empty_columns(weights: np.ndarray, used: np.ndarray | None, n_columns: 
     full = np.frombuffer(pages).reshape(shape)
     full[np.append(used, n_columns)] = weights
     return full
+
+
+def _is_wide(data: Dataset) -> bool:
+    if not data.sparse:
+        return False
+    stored = data.n_values if data.whole is None else len(_stored_columns(data.whole))
+    return data.n_columns * (1 if data.n_classes == 2 else data.n_classes) >= max(2 * stored, MANY_WEIGHTS)
+
+
+def _stored_columns(block: Block) -> np.ndarray:
+    """Those of the whole matrix, where the block picks only some of its rows."""
+    return block.X.columns[block.X.starts[0] : block.X.starts[-1]]
+
+
+def _used(block: Block) -> np.ndarray:
+    return _distinct(_stored_columns(block), block.X.n_columns)
+
+
+def _distinct(columns: np.ndarray, n_columns: int) -> np.ndarray:
+    if n_columns > TABLE_COLUMNS * len(columns):
+        return np.unique(columns).astype(np.intp)
+    present = np.zeros(n_columns, bool)
+    present[columns] = True
+    return present.nonzero()[0]
+
+
+def _renumbered(block: Block, used: np.ndarray) -> Block:
+    X, columns = block.X, _stored_columns(block)
+    if X.n_columns > TABLE_COLUMNS * len(columns):
+        places = np.searchsorted(used, columns).astype(columns.dtype)
+    else:
+        numbers = np.empty(X.n_columns, columns.dtype)
+        numbers[used] = np.arange(len(used))
+        places = numbers[columns]
+    values = X.values if X.unit else X.values[X.starts[0] : X.starts[-1]]
+    narrow = rows.csr(values, places, X.starts - X.starts[0], len(used), X.unit)
+    return block._replace(X=narrow if X.picks is None else narrow.pick(X.picks))

@@ -10,9 +10,9 @@ from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlin.data import scoring, targets
+from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.data.dataset import Dataset
 from fastlin.data.sources import Training, with_class_weights
-from fastlin.data.used_columns import narrowed, used_columns, widened
 from fastlin.estimators.base import LinearClassifier
 from fastlin.estimators.parameters import one_of
 from fastlin.solvers import least_squares
@@ -34,10 +34,7 @@ class ClassicalClassifier(LinearClassifier):
         data = with_class_weights(training.data, training.classes, self.class_weight)
         if complete:
             targets.check_class_totals(training.classes, data.class_weights)
-        columns = used_columns(data, known) if narrow else None
-        if columns is not None:
-            data.check_finite()  # while the columns still have the user's numbers
-        return narrowed(data, columns), columns
+        return without_empty_columns(data, known, on_dask=True) if narrow else (data, None)
 
     def _start(self, data: Dataset, alpha: float = 0.0) -> np.ndarray:
         if self.init == "zeros" or not data.n_rows:
@@ -46,7 +43,7 @@ class ClassicalClassifier(LinearClassifier):
 
     def _keep(self, fit: Fit, columns: np.ndarray | None, shortfall: str | None = None) -> None:
         """Store the results. `shortfall` is the warning for a fit that did not converge; None keeps it silent."""
-        self._keep_weights(widened(fit.weights, columns, self.n_features_in_))
+        self._keep_weights(with_empty_columns(fit.weights, columns, self.n_features_in_))
         self.n_iter_, self.converged_, self.history_ = fit.n_iter, fit.converged, fit.history
         if shortfall and not fit.converged:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
