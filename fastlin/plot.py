@@ -72,7 +72,7 @@ def error_measures(*, limit: float = 3.0, ax: Any = None) -> Any:
     }.items():
         ax.plot(margins, [measure(1, margin) for margin in margins], label=label)
     ax.set(xlabel="margin y·s", ylabel="error", xlim=(-limit, limit), ylim=(-0.1, limit + 1.5))
-    ax.legend()
+    ax.legend(loc="upper center", bbox_to_anchor=(0.65, 1))  # the one space that no curve crosses
     return ax
 
 
