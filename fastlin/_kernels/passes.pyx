@@ -1,6 +1,8 @@
 """Passes over a block of rows with one weight vector. Its last entry, and a gradient's, is the intercept's."""
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
+from fastlin._kernels.elementary cimport exp_negative, log1p_unit, log_normal
 from fastlin._kernels.losses cimport HINGE, LOGISTIC, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.rows cimport Rows, pointer
 from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, prefetch_tile, sum_of, tile_rows
@@ -68,11 +70,11 @@ def spreads(Rows X, const double[::1] centre, const double[::1] metric, double[:
             start += tile
 
 
-cdef inline void apply_loss(
+cdef inline double apply_loss(
     int loss, Py_ssize_t count, const int32_t* labels, const double* weights, double* work, double* slopes,
     double* pulls,
 ) noexcept nogil:
-    """Turn the scores in `work` into weighted losses; `pulls` are their derivatives."""
+    """The weighted loss of the scores in `work`, which is overwritten; `pulls` are its derivatives."""
     cdef Py_ssize_t r
     cdef double sign, m, loss_here, slope
     for r in range(count):
@@ -81,6 +83,29 @@ cdef inline void apply_loss(
         loss_here, slope = loss_value(loss, m), loss_slope(loss, m)
         work[r] = weights[r] * loss_here + 0 * m  # 0 * m keeps a score that is not finite from going unseen
         slopes[r], pulls[r] = slope, -sign * weights[r] * slope
+    return sum_of(work, count)
+
+
+cdef inline double unweighted_logistic(
+    Py_ssize_t count, const int32_t* labels, double* work, double* slopes, double* pulls
+) noexcept nogil:
+    """`apply_loss` and its sum, with one logarithm for 8 rows: ln(1 + a) + ln(1 + b) = ln(1 + (a + b + a b))."""
+    cdef double tails[MAX_TILE]
+    cdef Py_ssize_t r, half, left = count
+    cdef double sign, m
+    for r in range(count):
+        sign = 2 * labels[r] - 1
+        m = sign * work[r]
+        work[r], tails[r], slopes[r] = 0 * m - (m if m < 0 else 0.0), exp_negative(-fabs(m)), loss_slope(LOGISTIC, m)
+        pulls[r] = -sign * slopes[r]
+    while left > 4 and left > count // 8:
+        half = left // 2
+        left -= half
+        for r in range(half):
+            tails[r] += tails[left + r] + tails[r] * tails[left + r]
+    for r in range(left):
+        tails[r] = log1p_unit(tails[r]) if tails[r] <= 1 else log_normal(1 + tails[r])
+    return sum_of(work, count) + sum_of(tails, left)
 
 
 def evaluate(
@@ -118,13 +143,14 @@ def evaluate(
             if scores is not None:
                 fill(&scores[start], count, 0, work)
             prefetch_tile(X, start + count, tile)
-            if loss == LOGISTIC:  # a constant lets the compiler vectorise each case
-                apply_loss(LOGISTIC, count, &labels[start], shares, work, slopes, pulls)
+            if loss == LOGISTIC and weights is None:
+                result += unweighted_logistic(count, &labels[start], work, slopes, pulls)
+            elif loss == LOGISTIC:  # a constant lets the compiler vectorise each case
+                result += apply_loss(LOGISTIC, count, &labels[start], shares, work, slopes, pulls)
             elif loss == HINGE:
-                apply_loss(HINGE, count, &labels[start], shares, work, slopes, pulls)
+                result += apply_loss(HINGE, count, &labels[start], shares, work, slopes, pulls)
             else:
-                apply_loss(loss, count, &labels[start], shares, work, slopes, pulls)
-            result += sum_of(work, count)
+                result += apply_loss(loss, count, &labels[start], shares, work, slopes, pulls)
             if gradient is not None:
                 add_tile(X, start, count, pulls, &gradient[0], &constant)
             if leverage is not None:

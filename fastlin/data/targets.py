@@ -39,6 +39,8 @@ def _encode_numbers(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     lowest, highest = numbers.min().item(), numbers.max().item()
     if not (highest - lowest < SMALL_RANGE and abs(lowest) < 2**31 and lowest == int(lowest)):
         return None
+    if highest - lowest == 1 and y.dtype.kind != "f":
+        return np.array([lowest, highest], y.dtype), (numbers != lowest).astype(np.int32)
     numbers = np.require(numbers, numbers.dtype if numbers.dtype in KERNEL_TYPES else np.float64, ["C", "A"])
     codes, counts = np.empty(len(y), np.int32), np.zeros((4, int(highest - lowest) + 1), np.intp)
     if not scan.code_labels(numbers, numbers.dtype.type(lowest).item(), codes, counts):

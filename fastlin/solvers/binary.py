@@ -27,7 +27,7 @@ from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.newton import Point
 from fastlin.solvers.problem import Problem, block_seed
 
-SAMPLE_SHARE, SAMPLE_CALLS = 0.15, 4
+CG_ACCURACY = 0.03
 ROWS_PER_COLUMN = 8  # in the smallest sample: its Hessian leaves about 1 / 8 of the gap at each step
 SINGLE_COLUMNS = 96  # from here on, float32 Gram matrices are worth their error
 
@@ -53,7 +53,7 @@ def evaluate_block(
 def sample_size(problem: Problem) -> float:
     """Enough rows to steer by, and more while they cost little beside a pass."""
     data, row_cost = problem.data, gram_row_cost(problem.data)
-    return max(ROWS_PER_COLUMN * (data.n_columns + 1), (SAMPLE_SHARE * pass_cost(problem) + SAMPLE_CALLS * CALL_COST) / row_cost)
+    return max(ROWS_PER_COLUMN * (data.n_columns + 1), (0.15 * pass_cost(problem) + 4 * CALL_COST) / row_cost)
 
 
 def factored_cost(problem: Problem, rows: float) -> float:
@@ -136,7 +136,7 @@ class BinaryObjective:
             self.rows = point.rows.map(_all_curved, problem.loss, point.w)
 
     def solve(self, point: Point) -> np.ndarray:
-        step = self.hessian.solve(point.gradient, 0.1)
+        step = self.hessian.solve(point.gradient, CG_ACCURACY)
         if isinstance(self.hessian, IterativeHessian):
             self._products += self.hessian.products
         return step

@@ -18,7 +18,7 @@ import numpy as np
 
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.hessian import Curved
+from fastlin.solvers.hessian import Curved, InterceptHessian
 from fastlin.solvers.losses import Loss
 from fastlin.solvers.monitor import ROUNDING
 from fastlin.solvers.problem import Problem
@@ -27,7 +27,7 @@ ATTEMPTS = 10
 
 
 class Mover(Protocol):
-    def move(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    def move(self, residual: np.ndarray, only_balance: bool) -> tuple[np.ndarray, np.ndarray, float]:
         """Move duals against a residual: (the Newton step, the change of v, the change of the rows' gaps)."""
 
 
@@ -44,22 +44,23 @@ def tighten(
 
     `gradient` is ridge * w - v, with minus the imbalance last, and `row_gaps` is the sum over rows.
     """
-    residual, leftover, best = gradient.copy(), gradient.copy(), math.inf
+    residual, leftover, best, only_balance = gradient.copy(), gradient.copy(), math.inf, False
     for _ in range(ATTEMPTS):
-        step, pull, gap_change = mover.move(leftover)
+        step, pull, gap_change = mover.move(leftover, only_balance)
         if not problem.intercept:
             pull[-1] = 0
         residual -= pull
         leftover -= problem.with_ridge(pull, step)
         row_gaps += gap_change
-        imbalance = np.abs(residual[-1]).max()
-        if imbalance > ROUNDING * objective:
-            continue
         gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
+        # Once the answer is plain, what is left of the imbalance needs no new factorisation.
+        only_balance = problem.intercept and (gap <= wanted or 0.5 * gap < row_gaps > wanted)
+        if np.abs(residual[-1]).max() > ROUNDING * objective:
+            continue
         solved = not problem.lasso and np.vdot(leftover, leftover) < 0.04 * gap
         if not wanted < gap < 0.7 * best or solved:
             return min(gap, best) if gap == gap else best
-        best = gap
+        best, only_balance = gap, False
     return best
 
 
@@ -87,7 +88,7 @@ class Movable(NamedTuple):
     curvatures: np.ndarray
     margins: np.ndarray
     duals: np.ndarray
-    dropped: np.ndarray | None = None  # the curvatures of rows that the last move brought to a bound
+    dropped: np.ndarray | None = None  # the curvatures of rows that have reached a bound, but are still in the Hessian
 
 
 class BinaryMover:
@@ -96,14 +97,13 @@ class BinaryMover:
     def __init__(self, problem: Problem, rows: Blocks, hessian: Any) -> None:
         self.problem, self.rows, self._hessian, self._clipped = problem, rows, hessian, False
 
-    def move(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        if self._clipped:
-            self._hessian = self._hessian.changed(self.rows, _dropped, self._hessian.scale)
-        C = self.problem.C
-        step = self._hessian.solve(residual)
-        self.rows, (pull, gap_change, self._clipped) = self.rows.step(
-            _move, self.problem.loss, step, self._hessian.scale / C
-        )
+    def move(self, residual: np.ndarray, only_balance: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        C, scale, renew = self.problem.C, self._hessian.scale, self._clipped and not only_balance
+        if renew:
+            self._hessian, self._clipped = self._hessian.changed(self.rows, _dropped, scale), False
+        step = (InterceptHessian(self.rows, scale) if only_balance else self._hessian).solve(residual)
+        self.rows, (pull, gap_change, clipped) = self.rows.step(_move, self.problem.loss, step, scale / C, self._clipped)
+        self._clipped |= clipped > 0
         pull *= C
         return step, pull, C * gap_change
 
@@ -113,8 +113,8 @@ def _dropped(rows: Movable) -> Curved:
     return Curved(rows.block, -rows.dropped)
 
 
-def _move(rows: Movable, loss: Loss, step: np.ndarray, rate: float) -> tuple[Movable, tuple[np.ndarray, float, int]]:
-    block, curvatures, margins, duals, _ = rows
+def _move(rows: Movable, loss: Loss, step: np.ndarray, rate: float, owing: bool) -> tuple[Movable, tuple[np.ndarray, float, int]]:
+    block, curvatures, margins, duals, earlier = rows
     weights = block.row_weights()
     signed = block.signs() * weights
     wanted = block.products(step)
@@ -125,7 +125,7 @@ def _move(rows: Movable, loss: Loss, step: np.ndarray, rate: float) -> tuple[Mov
     change = np.where(clipped, moved - duals, wanted)  # a change below the duals' last digit still counts
     gap_change = weights @ (change * margins - loss.dual_values(moved) + loss.dual_values(duals))
     dropped = curvatures * clipped
-    state = Movable(block, curvatures - dropped, margins, moved, dropped)
+    state = Movable(block, curvatures - dropped, margins, moved, dropped + earlier if owing else dropped)
     return state, (block.weighted_sum(change * signed), float(gap_change), int(np.count_nonzero(clipped)))
 
 

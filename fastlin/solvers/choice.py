@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
-from fastlin.solvers.dual_ascent import ascend
+from fastlin.solvers.dual_ascent import ascend, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.losses import HINGE, LOGISTIC
@@ -20,6 +20,7 @@ from fastlin.solvers.problem import Problem
 from fastlin.solvers.proximal import solve_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
+STIFF = 60
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
 
 Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over
@@ -31,8 +32,17 @@ def is_narrow(problem: Problem) -> bool:
     return factored_cost(problem, sample_size(problem)) <= NARROW
 
 
+def _is_stiff(problem: Problem) -> bool:
+    """With more rows than columns, a smooth loss's dual is conditioned like C |x|^2, and sweeps crawl."""
+    data = problem.data
+    if problem.loss == HINGE or data.n_rows <= data.n_columns or data.whole is None:
+        return False
+    return problem.C * data.class_weights.sum() / data.n_rows * typical_squared_norm(data.whole) > STIFF
+
+
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    ascend(problem, monitor, warm, math.inf if not relieved else 400 if problem.loss == HINGE else 60)
+    successor = 60 if problem.loss != HINGE else 400 if is_narrow(problem) else 5000  # its cost, in passes
+    ascend(problem, monitor, warm, successor if relieved else math.inf)
 
 
 def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
@@ -70,7 +80,8 @@ def plan(problem: Problem, solver: str) -> list[str]:
     names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
     fits = data.n_rows * problem.width <= max(CLASS_DUALS, data.work + data.n_columns * problem.width)
     few = problem.loss == HINGE and data.work < CALL_COST / 2  # then a Newton step's Python costs many sweeps
-    return ["dual_cd", *names] if solver == "auto" and by_rows and fits and (few or not is_narrow(problem)) else names
+    suits = solver == "auto" and by_rows and fits and (few or not is_narrow(problem)) and not _is_stiff(problem)
+    return ["dual_cd", *names] if suits else names
 
 
 def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.ndarray | None = None) -> None:

@@ -9,6 +9,9 @@ from fastlin._kernels import lasso, products, scan
 from fastlin.data.block import Block
 from fastlin.solvers.problem import Problem
 
+TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
+FAINT = 0.05  # the share of all curvature that a model may do without
+
 
 class ColumnStore:
     """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1]."""
@@ -26,7 +29,18 @@ class ColumnStore:
         self.places = np.full(data.n_columns, -1, np.intp)
         self.starts, self.values, self.rows = np.zeros(1, np.intp), np.empty(1, np.float32), np.empty(1, np.int32)
         self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
+        self.trusted_move, self.faint = TRUSTED_MOVE, FAINT
+        self._whole_steps = 0
+        self.aim: np.ndarray | None = None  # where the last step led
         self._scratch = np.empty(0, np.float32), np.empty(0, np.int32)
+
+    def note_arrival(self, w: np.ndarray) -> None:
+        """Be bolder if the last step was taken whole. If it was cut, the model left out too much."""
+        if self.aim is not None and np.array_equal(w, self.aim):
+            self._whole_steps += 1
+            self.trusted_move *= 2 if self._whole_steps > 6 else 1  # by then, sound damping has faded by itself
+        elif self.aim is not None:
+            self.trusted_move, self.faint = max(self.trusted_move / 4, TRUSTED_MOVE), self.faint / 5
 
     def scratch(self, size: int) -> lasso.Columns:
         """Room for so many entries. Each call hands out the same memory, since fresh pages are slow."""

@@ -15,12 +15,11 @@ from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
-TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
-FAINT = 0.05  # the share of all curvature that a model may do without
 EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, every so many sweeps
 MOMENTUM = 0.65
-FORCING = 0.15
-HOT = 0.7
+FORCING = 0.15  # a rough solve ends when another sweep would add this share of its gain, over the sweeps so far
+HOT = 0.7  # of a sweep's cost, spent on the weights that gain most
+SLOW = 0.3  # a sweep that gains more than this share of the last one's gain calls for those aids
 MAX_SWEEPS = 300
 SWEEP_VALUES = 2**25  # in one kernel call
 
@@ -58,13 +57,15 @@ class ColumnModel:
             self._origin = w
             self._begin(W, gradient.reshape(W.shape))
         if violation is None:
-            self._descend(FORCING)
+            self._descend()
         else:
             self._polish(violation)
         step = np.zeros(W.shape)
         for k, chosen in enumerate(self._chosen):
             step[chosen.columns, k] = chosen.terms["origin"] - chosen.terms["weight"]
         step[-1] = -self._intercepts
+        if violation is None:
+            self._store.aim = w - step.reshape(w.shape)
         return step.reshape(w.shape)
 
     def _working_set(self, W: np.ndarray, G: np.ndarray) -> np.ndarray:
@@ -104,29 +105,29 @@ class ColumnModel:
             pushes = np.where(
                 weights == 0, np.abs(slopes) - problem.lasso, np.abs(slopes + problem.lasso * np.sign(weights))
             )
-            terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / TRUSTED_MOVE
+            terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / store.trusted_move
             self._chosen.append(Chosen(columns, terms, costs))
         self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
         self._pulls = np.zeros(self._roots.shape)  # the roots of the rows' curvatures times the moves of their scores
         self._mean_moves = np.zeros(self._roots.shape[1])  # over the classes, by their probabilities
-        self._fall, self._sweeps = 0.0, 0
+        self.fall, self._sweeps = 0.0, 0
         self._falls: list[float] = []
         self._before: list[np.ndarray] = []
 
     def _fill(self, terms: np.ndarray, sources: np.ndarray, lengths: np.ndarray, roots: np.ndarray) -> None:
         store, team = self._store, self.problem.data.team
         if self._coupling is not None:
-            roots = np.sqrt(without_faint_rows(roots**2, FAINT / 10))
+            roots = np.sqrt(without_faint_rows(roots**2, store.faint / 10))
         parts = team.size if lengths.sum() > THREADED_WORK else 1
         cuts = [0, *np.searchsorted(lengths.cumsum(), lengths.sum() * np.arange(1, parts) / parts), len(terms)]
         spans = [slice(*cut) for cut in pairwise(cuts)]
         team.map(lambda span: self._columns.fill(terms[span], sources[span], store.values, store.rows, roots), spans)
 
-    def _descend(self, share: float) -> None:
+    def _descend(self) -> None:
         for sweeps in range(1, MAX_SWEEPS):
             fall, _ = self._sweep(0.0)
-            self._fall += fall
-            if sweeps * fall <= share * self._fall:
+            self.fall += fall
+            if sweeps * fall <= FORCING * self.fall:
                 return
 
     def _polish(self, violation: float) -> None:
@@ -139,9 +140,9 @@ class ColumnModel:
         for _ in range(MAX_SWEEPS):
             fall, worst = self._sweep(0.0)
             mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
-            if worst <= violation or fall < 1e-26 * self._fall:
+            if worst <= violation or fall < 1e-26 * self.fall:
                 return
-            if mean <= 1 * violation * size:
+            if mean <= violation * size:
                 break
         for _ in range(0 if problem.ridge else 10):
             fall, worst = self._sweep(problem.lasso - violation)
@@ -162,7 +163,7 @@ class ColumnModel:
                 others = weighted * self._mean_moves / roots
                 pulls -= others
             imbalance = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
-            if self._sweeps % EXACT_EVERY == 0 and not bound:
+            if self._sweeps % EXACT_EVERY == 0 and self._is_slow() and not bound:
                 imbalance = self._solve_restless(chosen, pulls, imbalance)
             imbalance, part, violation = self._sweep_class(chosen, pulls, imbalance, bound)
             fall, worst = fall + part, max(worst, violation)
@@ -175,11 +176,14 @@ class ColumnModel:
         self._falls.append(fall)
         return fall, worst
 
+    def _is_slow(self) -> bool:
+        return len(self._falls) > 2 and self._falls[-1] > SLOW * self._falls[-2]
+
     def _coast(self) -> None:
         """Go on by a share of the last sweep's move: slow directions stay the same from sweep to sweep."""
         state = [self._pulls, self._mean_moves, self._intercepts, *(chosen.terms["weight"] for chosen in self._chosen)]
         before, self._before = self._before, [part.copy() for part in state]
-        if self._sweeps > 3 and self._falls[-1] < 1.5 * self._falls[-2]:
+        if self._is_slow() and self._falls[-1] < 1.5 * self._falls[-2]:
             for part, earlier in zip(state, before, strict=True):
                 part += MOMENTUM * (part - earlier)
 
@@ -207,8 +211,8 @@ class ColumnModel:
         terms, costs = chosen.terms, chosen.costs
         total, fall, worst = int(costs.sum()), 0.0, 0.0
         rates = terms["fall"] / costs
-        hot = np.flatnonzero(rates > 1 * terms["fall"].sum() / max(total, 1))
-        repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30) if len(hot) else 0
+        hot = np.flatnonzero(rates > terms["fall"].sum() / max(total, 1))
+        repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30) if len(hot) and self._is_slow() else 0
         for order in (np.tile(hot, repeats), np.arange(len(terms))):
             pointwise.shuffle(order, next(self._seeds))
             for piece in np.array_split(order, 1 + total // SWEEP_VALUES) if total > SWEEP_VALUES else (order,):

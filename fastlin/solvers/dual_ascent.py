@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from fastlin._kernels import dual, pointwise, scan
+from fastlin.data.block import Block
 from fastlin.data.dataset import BLOCK_WORK
 from fastlin.solvers.dual_bounds import prove, row_dual_values, starting_point
 from fastlin.solvers.hessian import CALL_COST
@@ -31,13 +32,18 @@ RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, w
 CAUTION = 1.15  # how much shorter each further thread makes the steps
 ROUND_WORK = 4  # the least work in a round, over what averaging the copies costs
 STEP_WORK = 20  # what a step costs besides its row, in values read
-RHO = 0.03  # of the mean squared row norm; at 1 the intercept slows every step
+RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
+
+
+def typical_squared_norm(block: Block) -> float:
+    norms = scan.squared_norms(block.X.pick(np.arange(0, block.n_rows, block.n_rows // 500 + 1)))
+    return float(np.partition(norms, len(norms) // 2)[len(norms) // 2])
 
 
 class Sweeper:
     """The duals, the weights that they give, and the rows that are still worth visiting."""
 
-    def __init__(self, problem: Problem, w: np.ndarray, duals: np.ndarray, imbalance: Any) -> None:
+    def __init__(self, problem: Problem, w: np.ndarray, duals: np.ndarray, imbalance: Any, null_objective: float) -> None:
         data = problem.data
         assert data.whole is not None
         self.problem, self.whole, self.w, self.duals = problem, data.whole, w, duals
@@ -46,8 +52,8 @@ class Sweeper:
         self._ascent.scattered = w.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
         self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
         if problem.intercept:
-            norms = scan.squared_norms(self.whole.X.pick(np.arange(0, data.n_rows, data.n_rows // 500 + 1)))
-            self._ascent.constant = max(RHO * float(norms.mean()), 30 / (problem.C * data.class_weights.sum()))
+            # The null objective is about the curvature in b. With rho far below its inverse, b oscillates.
+            self._ascent.constant = max(RHO * typical_squared_norm(self.whole), 20 / null_objective)
         self._multiplier = w[-1] - self._ascent.constant * imbalance  # so that w[-1] is always b + rho * t
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
@@ -137,7 +143,7 @@ class Sweeper:
 def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience: float) -> None:
     """Run until the monitor is satisfied, or the rate of progress says that `patience` more passes will not do."""
     data = problem.data
-    sweeper = Sweeper(problem, *starting_point(problem, monitor.weights, warm))
+    sweeper = Sweeper(problem, *starting_point(problem, monitor.weights, warm), monitor.null_objective)
     spent = 0.0  # passes so far
     trail: list[tuple[float, float]] = []  # (passes, gap met) after each sweep
     objective, lag, proof_due = monitor.objective, 1.0, math.inf
@@ -156,7 +162,7 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         if sweeps in (1, 2, 4) or sweeps % 16 == 0:
             objective = min(sweeper_objective(sweeper) + estimate, monitor.objective)
         allowed = monitor.allowed_gap(max(objective, 0), estimate)
-        hopeless = _remaining(trail, allowed) > patience and spent > patience / 10
+        hopeless = _remaining(trail, allowed) > patience and (spent > patience / 10 or _is_stuck(trail))
         if estimate * lag <= allowed or monitor.is_last or hopeless or spent > proof_due:
             gap, margins = prove(problem, monitor, sweeper.w, sweeper.duals)
             objective, spent = monitor.objective, spent + 1
@@ -178,6 +184,11 @@ def sweeper_objective(sweeper: Sweeper) -> float:
     values = row_dual_values(problem, sweeper.duals[::every])
     total = values.sum() if whole.weights is None else values @ whole.weights[::every]
     return problem.C * total * whole.n_rows / len(values) - problem.penalty(sweeper.w)
+
+
+def _is_stuck(trail: list[tuple[float, float]]) -> bool:
+    """Whether the gap has hardly moved since the first sweep, as when one column dwarfs the rest."""
+    return len(trail) >= 8 and min(gap for _, gap in trail[1:]) > 0.5 * trail[0][1]
 
 
 def _remaining(trail: list[tuple[float, float]], allowed: float) -> float:

@@ -42,7 +42,7 @@ def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) 
     whole, width = problem.data.whole, problem.width
     assert whole is not None
     w, duals = problem.zeros(), np.zeros(whole.n_rows if width == 1 else (whole.n_rows, width))
-    w[-1] = 0 if warm is None else warm[-1]
+    w[-1] = (null if warm is None else warm)[-1]
     if width > 1:
         duals[np.arange(whole.n_rows), whole.labels] = 1
     if warm is None or problem.loss == HINGE:

@@ -170,6 +170,7 @@ class IterativeHessian:
         self._rows, (moments, work) = rows.step(_compacted)
         self._rows = self._rows.expecting(work)
         self.work = work
+        self._solved: tuple[np.ndarray, np.ndarray] | None = None
         self.spread = Spread.from_moments(moments, problem.intercept)
         # The full diagonal slows well-scaled sparse problems down; a share of it still evens out the units.
         self._diagonal = problem.ridge + 0.1 * scale * self.spread.squares + 1e-300
@@ -192,7 +193,9 @@ class IterativeHessian:
         image[-1] = 0
         return self.problem.with_ridge(image, direction)
 
-    def solve(self, gradient: np.ndarray, accuracy: float = 1e-3) -> np.ndarray:
+    def solve(self, gradient: np.ndarray, accuracy: float = 0.02) -> np.ndarray:
+        if self._solved is not None and np.array_equal(self._solved[0], gradient):
+            return self._solved[1].copy()  # a certificate's first move is the Newton step
         target = shifted(gradient, self.spread.centre)
         target[-1] = 0
         step, products = conjugate_gradients(self._times, lambda r: r / self._diagonal, target, accuracy, 1000)
@@ -207,6 +210,7 @@ class IterativeHessian:
             self.products += products + 1
         if self.problem.intercept:
             step[-1] = gradient[-1] / self._mass - self.spread.centre @ step[:-1]
+        self._solved = gradient.copy(), step.copy()
         return step
 
 

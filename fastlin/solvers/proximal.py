@@ -7,12 +7,12 @@ step predicts satisfy the L1 bound as exactly as the step was solved, which give
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
 from fastlin.data.blocks import Blocks
-from fastlin.solvers import columns
 from fastlin.solvers.binary import BinaryObjective
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
@@ -26,6 +26,7 @@ from fastlin.solvers.preconditioners import FullHessian, Preconditioner
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover
 
+PATIENT = 300  # the wanted gap over a step's gain, before the squared hinge tries for a certificate
 PATH_STAGES, PATH_STEP = 12, 6.0
 
 
@@ -56,8 +57,11 @@ class ProximalSystem:
 
     def __init__(self, problem: Problem, model: Model, w: np.ndarray, violation: float) -> None:
         self.scale, self._model, self._w, self._violation = problem.C, model, w, violation
+        self.remodel: Callable[[Blocks], Model] | None = None
 
-    def changed(self, *_: Any) -> ProximalSystem:
+    def changed(self, rows: Blocks, *_: Any) -> ProximalSystem:
+        if self.remodel is not None:
+            self._model = self.remodel(rows)
         return self
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -90,15 +94,29 @@ class SparseBinaryObjective(BinaryObjective):
             self._quadratic: Model = MatrixModel(self.problem, self.hessian)
         else:
             self._choose_rows(point)
-            self.rows = self.rows.map(_without_faint_rows)
-            curvatures = np.concatenate(self.rows.collect(_curvatures))
-            self._quadratic = ColumnModel(self.problem, self._store, self.problem.C * curvatures[None], None)
+            self._store.note_arrival(point.w)
+            self.rows = self.rows.map(_without_faint_rows, self._store.faint)
+            self._quadratic = self._column_model(self.rows)
+
+    def _column_model(self, rows: Blocks) -> ColumnModel:
+        assert self._store is not None
+        curvatures = np.concatenate(rows.collect(_curvatures))
+        return ColumnModel(self.problem, self._store, self.problem.C * curvatures[None], None)
+
+    def least_gap(self, point: Point, wanted: float) -> float:
+        """The squared hinge's rows leave their box along a long step, and each costs the certificate a new solve."""
+        if self._store is None or self.problem.loss == LOGISTIC:
+            return 0.0
+        assert isinstance(self._quadratic, ColumnModel)
+        return PATIENT * self._quadratic.fall
 
     def solve(self, point: Point) -> np.ndarray:
         return self._quadratic.step(point.w, point.gradient, None)
 
     def _dual_system(self, point: Point, rows: Blocks, plain_gap: float, wanted: float) -> ProximalSystem:
-        return _system(self.problem, self._quadratic, point, wanted)
+        system = _system(self.problem, self._quadratic, point, wanted)
+        system.remodel = None if self._store is None else self._column_model
+        return system
 
 
 class SparseMultinomialObjective(MultinomialObjective):
@@ -124,6 +142,7 @@ class SparseMultinomialObjective(MultinomialObjective):
             assert isinstance(self._model, FullHessian)
             self._quadratic: Model = MatrixModel(self.problem, self._model)
         else:
+            self._store.note_arrival(point.w)
             self.rows = self._all_rows(point)
             scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.collect(_sampled), strict=True))
             probabilities = np.ascontiguousarray(probabilities.T)
@@ -170,5 +189,5 @@ def _sampled(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return rows.scales, rows.probabilities
 
 
-def _without_faint_rows(rows: Any) -> Any:
-    return rows._replace(curvatures=without_faint_rows(rows.curvatures, columns.FAINT))
+def _without_faint_rows(rows: Any, share: float) -> Any:
+    return rows._replace(curvatures=without_faint_rows(rows.curvatures, share))

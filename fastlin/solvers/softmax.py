@@ -89,8 +89,8 @@ class ClassMover:
         self.problem, self.rows, self._solve, self._exact = problem, rows, solve, exact
         self._intercepts: Cholesky | None = None
 
-    def move(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        if self._solve is None:
+    def move(self, residual: np.ndarray, only_balance: bool) -> tuple[np.ndarray, np.ndarray, float]:
+        if self._solve is None or only_balance:
             return self._balance(residual[-1], residual.shape)
         step, pull, gap_change = self._apply(self._solve(residual))
         if self._exact or not self.problem.intercept:
