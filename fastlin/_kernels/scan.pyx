@@ -1,10 +1,10 @@
 """Checks of what the user passed, each in one pass."""
 from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 import numpy as np
 
-from fastlin._kernels.rows cimport Row, Rows, column, index_at, is_dense, row_at, squared_norm, value
+from fastlin._kernels.rows cimport Row, Rows, column, index_at, index_size, is_dense, row_at, squared_norm, value
 from fastlin._kernels.tiles cimport fetch_row
 
 ctypedef fused Label:
@@ -51,6 +51,23 @@ cdef inline bint is_in_range(Rows X, Row row, bint increasing) noexcept nogil:
     return outside == 0
 
 
+cdef inline bint is_sound(Rows X, Py_ssize_t stored) noexcept nogil:
+    """Whether every pointer and index is in range, by two flat loops that vectorise."""
+    cdef Py_ssize_t i, first = index_at(X, X.start_data, 0), stop = index_at(X, X.start_data, X.n_rows)
+    cdef int wrong = first < 0 or stop > stored
+    cdef uint32_t limit = min(X.n_columns, 0x7FFFFFFF)
+    for i in range(X.n_rows):
+        wrong |= index_at(X, X.start_data, i) > index_at(X, X.start_data, i + 1)
+    if wrong:
+        return False
+    for i in range(first, stop):
+        if index_size(X) == 4:
+            wrong |= <uint32_t> index_at(X, X.column_data, i) >= limit
+        else:
+            wrong |= <size_t> index_at(X, X.column_data, i) >= <size_t> X.n_columns
+    return not wrong
+
+
 def inspect_csr(Rows X, Py_ssize_t stored, bint for_fit):
     """(fault, its row, whether every value is 1). It reads nothing out of range, whatever the indices hold.
 
@@ -65,7 +82,7 @@ def inspect_csr(Rows X, Py_ssize_t stored, bint for_fit):
     if for_fit:
         seen = np.zeros(X.n_columns // 8 + 1, np.uint8)
     with nogil:
-        for i in range(X.n_rows):
+        for i in range(X.n_rows if for_fit or not is_sound(X, stored) else 0):
             if not 0 <= index_at(X, X.start_data, i) <= index_at(X, X.start_data, i + 1) <= stored:
                 fault = BAD_POINTERS
                 break

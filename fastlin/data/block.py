@@ -12,6 +12,7 @@ from fastlin._kernels.rows import Matrix
 from fastlin.data.team import checkpoint
 
 COPY_LIMIT = 40_000_000  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
+SMALL_COPY = 2**23  # bytes; beyond it, a copy is at most a seventh of the rows that it comes from
 TILE_VALUES = 2**17  # in a tile that BLAS works on
 
 
@@ -55,7 +56,7 @@ class Block(NamedTuple):
     def packed(self) -> Block:
         """The same rows next to each other in memory, if they are dense and few."""
         X = self.X
-        if X.sparse or X.n_values * X.values.itemsize > COPY_LIMIT:
+        if X.sparse or X.n_values * X.values.itemsize > min(max(X.values.nbytes // 7, SMALL_COPY), COPY_LIMIT):
             return self
         return self._replace(X=rows.dense(densified(X, X.values.dtype)))
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from fastlin._kernels import rows, scan
 from fastlin._kernels.rows import Matrix
+from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.dataset import spans
 from fastlin.data.team import Team
 
@@ -21,7 +22,7 @@ def is_plain(X: Any) -> bool:
     """Whether X needs none of scikit-learn's validation, which would cost more than a small job itself."""
     if type(X) is np.ndarray:
         return X.ndim == 2 and X.dtype in FLOATS and X.size > 0
-    return type(X) in CSR and X.ndim == 2 and X.data.dtype in FLOATS and 0 not in X.shape
+    return type(X) in CSR and len(shape := X.shape) == 2 and X.data.dtype in FLOATS and 0 not in shape
 
 
 def as_array(X: Any, owner: Any = None) -> Any:
@@ -93,9 +94,11 @@ def _wrap(
 
 def _inspect(X: Matrix, stored: int, team: Team, for_fit: bool) -> tuple[bool, bool]:
     """(whether an entry is repeated, whether all values are 1), or a ValueError if X is corrupt."""
-    cuts = spans(X, team.size) if 0 <= X.n_values <= stored else [(0, X.n_rows)]
+    cuts = spans(X, team.size) if stored > THREADED_WORK and 0 <= X.n_values <= stored else [(0, X.n_rows)]
     if len(cuts) == 1:
         findings = [scan.inspect_csr(X, stored, for_fit)]
+        if findings[0][0] is None:
+            return False, findings[0][2]
     else:
         if cuts != sorted(cuts) or sum(stop - start for start, stop in cuts) != X.n_rows:
             raise ValueError("X is a corrupt sparse matrix: its row pointers (indptr) are out of order")

@@ -25,7 +25,7 @@ def apply_model(
     coef, intercept = np.asfortranarray(coef, float), np.ascontiguousarray(intercept, float)  # as fit leaves them
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError(f"coef_ {coef.shape} and intercept_ {intercept.shape} do not suit X's {X.shape[1]} columns")
-    if X.size * len(coef) < 2 * THREADED_WORK:
+    if (X if isinstance(X, np.ndarray) else X.data).size * len(coef) < 2 * THREADED_WORK:
         return finish(_scores(as_matrix(X, ALONE, for_fit=False), coef, intercept, offsets, 0))
     with Team(thread_count(n_jobs), blas=len(coef) > 1) as team:
         matrix = as_matrix(X, team, for_fit=False)
