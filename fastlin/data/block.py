@@ -13,6 +13,7 @@ from fastlin.data.team import checkpoint
 
 COPY_LIMIT = 40_000_000  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
 SMALL_COPY = 2**23  # bytes; beyond it, a copy is at most a seventh of the rows that it comes from
+PAIRS = 2**26  # of stored values, in one kernel call
 TILE_VALUES = 2**17  # in a tile that BLAS works on
 
 
@@ -94,7 +95,10 @@ class Block(NamedTuple):
         X, size = self.X, self.X.n_columns + 1
         out = np.zeros((size, size))
         if has_short_rows(X.n_values, X.n_rows, X.n_columns) and X.sparse:
-            products.add_pairs(X, scales, out)
+            height = max(int(PAIRS * (X.n_rows / (X.n_values + 1)) ** 2), 1)
+            for start in range(0, X.n_rows, height):
+                checkpoint()
+                products.add_pairs(X if height >= X.n_rows else X.between(start, start + height), scales[start:], out)
             out += out.T.copy()
             if centre.any():
                 half = np.outer(np.append(centre, 0), out[-1] - out[-1, -1] / 2 * np.append(centre, 0))

@@ -80,7 +80,7 @@ class CrossValidated(CertifiedClassifier):
         self, training: Training, splits: list[folds.Fold], settings: Settings, count: Callable[[], object]
     ) -> tuple[np.ndarray, list[Monitor]]:
         """Sets `scores_`. Returns the folds' mean weights (column, class, C) and the fits that fell short."""
-        data, used = without_empty_columns(training.data)
+        data, used = without_empty_columns(folds.in_row_order(training.data))
         n_columns, whole = training.data.n_columns, training.data.whole
         assert whole is not None
         problems = [self._problem(training, data.derive(Block.take, fold.train), 1.0) for fold in splits]

@@ -10,14 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 
-from fastlin._kernels import passes
+from fastlin._kernels import passes, rows
 from fastlin.data import scoring
-from fastlin.data.block import Block
+from fastlin.data.block import Block, densified
 from fastlin.data.dataset import Dataset
 from fastlin.data.sources import Training
 from fastlin.data.svmlight import SvmlightFile
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.softmax import evaluate_classes
+
+REORDER_LIMIT = 2**29  # bytes
 
 Score = Callable[[np.ndarray], float]  # of a solver's weights; higher is better
 
@@ -41,9 +43,9 @@ def make_folds(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> list
         splits = _dealt_folds(whole, int(cv))
     else:
         labels = whole.labels if isinstance(cv, Integral) and whole.n_rows == training.n_rows else np.ravel(y)
-        rows = np.empty((training.n_rows, 0)) if isinstance(cv, Integral) else X
+        shown = np.empty((training.n_rows, 0)) if isinstance(cv, Integral) else X
         splitter = check_cv(cv, training.classes[[0, 1, 0, 1]], classifier=True)
-        splits = [Fold(*(_kept(places[part]) for part in split)) for split in splitter.split(rows, labels, groups)]
+        splits = [Fold(*(_kept(places[part]) for part in split)) for split in splitter.split(shown, labels, groups)]
     if not splits:
         raise ValueError("cv gave no folds")
     for number, fold in enumerate(splits):
@@ -58,6 +60,15 @@ def make_folds(cv: Any, training: Training, X: Any, y: Any, groups: Any) -> list
     return splits
 
 
+def in_row_order(data: Dataset) -> Dataset:
+    """Picked rows of a Fortran-ordered array are slow to read, so one copy that all folds share pays for itself."""
+    assert data.whole is not None
+    X = data.whole.X
+    if not X.strided or X.n_values * X.values.itemsize > REORDER_LIMIT:
+        return data
+    return data.derive(lambda block: block._replace(X=rows.dense(densified(X, X.values.dtype))))
+
+
 def _kept(places: np.ndarray) -> np.ndarray:
     return np.sort(places[places >= 0])
 
@@ -69,8 +80,8 @@ def _dealt_folds(whole: Block, count: int) -> list[Fold]:
     return [Fold(np.flatnonzero(numbers != k), np.flatnonzero(numbers == k)) for k in range(count)]
 
 
-def mean_score(rows: Dataset, total: Callable[[Block, np.ndarray], float]) -> Score:
-    return lambda weights: rows.blocks.sum(total, weights) / rows.class_weights.sum()
+def mean_score(data: Dataset, total: Callable[[Block, np.ndarray], float]) -> Score:
+    return lambda weights: data.blocks.sum(total, weights) / data.class_weights.sum()
 
 
 def minus_log_loss(block: Block, weights: np.ndarray) -> float:

@@ -58,6 +58,7 @@ class Sweeper:
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
         self._copies: list[np.ndarray] = []
+        self._budget = 0  # visits in one call, when rows are few; it grows, so that a small max_iter means few sweeps
         self._safe, self._restless = False, self.order[:0]
 
     def distrust_threads(self) -> None:
@@ -71,7 +72,7 @@ class Sweeper:
         """
         w, visits = self.w, len(self.order)
         if w.ndim == 1 and visits * (self._length + STEP_WORK) < CALL_COST:
-            budget = int(2 * CALL_COST / (self._length + STEP_WORK))
+            self._budget = budget = min(max(3 * self._budget, visits), int(2 * CALL_COST / (self._length + STEP_WORK)))
             active, gaps, visits, self._multiplier = dual.sweep_few(
                 self.whole.X, self._prepared(1), self.order, w, self._multiplier, budget, enough, next(self._seeds)
             )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastlin._kernels import lasso
+from fastlin.data.team import checkpoint
 from fastlin.solvers.linear import Cholesky
 
 ROUNDS = 50
@@ -31,6 +32,7 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, th
 def _solve_on_support(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray) -> bool:
     """Head for the minimum that keeps w's signs and zeros, in place. True if it was reached."""
     for _ in range(DROPS):
+        checkpoint()
         support = np.flatnonzero((w != 0) | (thresholds == 0))
         if len(support) == 0:
             return True
