@@ -28,7 +28,7 @@ lint: .venv/with-lint
 
 bench: .venv/with-bench
 	$(BIN)/asv machine --yes
-	$(BIN)/asv run HEAD^!
+	$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr
 
 bench-quick: .venv/with-bench
 	$(BIN)/asv machine --yes

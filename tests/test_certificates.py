@@ -161,7 +161,7 @@ def test_a_fit_that_is_cut_short_warns_and_its_gap_is_still_true(loss, classes, 
     C = 100.0 if l1_ratio else 1e3
     X, y, best = case(shape, loss, C, True, classes, l1_ratio)
     with pytest.warns(ConvergenceWarning, match=r"duality gap of .*max_iter"):
-        model = estimator(loss, C=C, l1_ratio=l1_ratio, max_iter=max_iter, tol=1e-9).fit(X, y)
+        model = estimator(loss, C=C, l1_ratio=l1_ratio, max_iter=max_iter, tol=1e-12).fit(X, y)
     assert not model.converged_ and model.n_iter_ == max_iter == len(model.history_["gap"])
     assert_honest(loss, model, X, y, best)
 

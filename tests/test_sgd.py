@@ -1,6 +1,7 @@
 import classical_oracles as oracle
 import numpy as np
 import pytest
+from scipy.special import expit
 import scipy.sparse as sp
 from classical_oracles import noisy, objective, weights_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -155,3 +156,11 @@ def test_every_order_of_a_few_rows_is_as_likely():
     orders = np.array([order.permuted(4, 1, 8, seed, 0, 256) for seed in range(12_000)])
     counts = np.unique(orders, axis=0, return_counts=True)[1]
     assert len(counts) == 24 and chisquare(counts).pvalue > 1e-3
+
+
+def test_the_tabulated_logistic_slope_is_exact_to_rounding():
+    # The first row sets w to (1/2, 0). The second then has the margin m, and leaves its slope in the second weight.
+    for margin in np.concatenate([np.linspace(-20, 20, 203), [16 - 1e-12, 1e-12 - 16]]):
+        model = SGDClassifier("log_loss", alpha=0, learning_rate="constant", eta0=1, fit_intercept=False, shuffle=False)
+        model.partial_fit([[1.0, 0.0], [2 * margin, 1.0]], [1, 1], classes=[0, 1])
+        assert model.coef_[0, 1] == pytest.approx(expit(-margin), rel=2e-15, abs=0)

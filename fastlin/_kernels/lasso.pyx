@@ -104,7 +104,7 @@ cdef class Columns:
         """One step for each of terms[order]. The intercept follows at its optimum.
 
         `pulls` are the changes of the rows' slopes, each over its root, and `imbalance` is the intercept's slope.
-        With a `bound` above 0, steps ignore the penalty and only bring each slope within it.
+        With a `bound` a little under the L1 weight, steps only bring in the slopes that are as far over it.
         Returns the new imbalance, the model's fall, and the largest change of a weight's own slope.
         """
         cdef Py_ssize_t at
@@ -122,7 +122,7 @@ cdef class Columns:
                 slope = term.slope + self.dot(term, &pulls[0]) - term.mean * imbalance
                 if bound > 0:
                     curvature = term.curvature
-                    move = shrunk(0, slope, curvature, bound)
+                    move = shrunk(0, slope, curvature, bound) if fabs(slope) > 2 * self.lasso - bound else 0
                     term.weight += move
                 else:
                     slope += self.ridge * term.weight + term.damping * (term.weight - term.origin)

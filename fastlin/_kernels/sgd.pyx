@@ -4,12 +4,13 @@ The weights are w = scale * shrink(sums, threshold): L2 decay changes only `scal
 Over the steps so far, scale * sums adds up to scale_sum * sums - lags, so a step touches only its row's columns.
 The last entry of `sums` is the intercept, and that of `lags` is its sum over the steps.
 """
-from libc.math cimport pow, sqrt
+from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int32_t
 
 import numpy as np
 
-from fastlin._kernels.losses cimport loss_slope
+from fastlin._kernels.elementary cimport Word
+from fastlin._kernels.losses cimport LOGISTIC, loss_slope
 from fastlin._kernels.rows cimport Row, Rows, add_scaled, column, dot, pointer, prefetch_weights, value
 from fastlin._kernels.shrink cimport shrink
 from fastlin._kernels.visits cimport Visit, Walk, coming_row, visit
@@ -25,6 +26,36 @@ cdef struct Totals:
 
 cdef enum:
     CACHED_COLUMNS = 262144  # so few weights stay in cache without being requested
+    REACH = 16  # of the table, in margin
+    NODES = 16  # for each unit of margin
+
+
+cdef double taylor[2 * REACH * NODES + 1][8]  # the logistic slope's series about each node
+
+
+cdef void tabulate() noexcept:
+    """The slope p obeys p' = p^2 - p, which gives each coefficient from those before it."""
+    cdef int node, n, k
+    for node in range(2 * REACH * NODES + 1):
+        taylor[node][0] = loss_slope(LOGISTIC, <double> node / NODES - REACH)
+        for n in range(7):
+            taylor[node][n + 1] = -taylor[node][n] / (n + 1)
+            for k in range(n + 1):
+                taylor[node][n + 1] += taylor[node][k] * taylor[node][n - k] / (n + 1)
+
+
+tabulate()
+
+
+cdef inline double prompt_slope(int loss, double margin) noexcept nogil:
+    """`loss_slope` to rounding. Each step waits for the last one's, and a table answers in half the time of exp."""
+    if loss != LOGISTIC or not fabs(margin) < REACH:
+        return loss_slope(loss, margin)
+    cdef Word shifted
+    shifted.real = margin + (6755399441055744.0 / NODES + REACH)  # rounds the node's number into the low bits
+    cdef const double* c = taylor[shifted.bits & 1023]
+    cdef double x = margin - (shifted.real - (6755399441055744.0 / NODES + REACH)), x2 = x * x
+    return (c[0] + c[1] * x + x2 * (c[2] + c[3] * x)) + x2 * x2 * (c[4] + c[5] * x + x2 * (c[6] + c[7] * x))
 
 
 cdef inline double shrunk_dot(Rows X, Row row, const double* sums, double threshold) noexcept nogil:
@@ -76,7 +107,7 @@ def run(
             at = following
             margin = dot(X, at.row, z) if l1 == 0 else shrunk_dot(X, at.row, z, now.threshold)
             margins[turn] = margin = at.sign * (now.scale * margin + intercept)
-            slope = loss_slope(loss, margin)
+            slope = prompt_slope(loss, margin)
             # The slope is a long chain of arithmetic; what does not need it goes here, and runs meanwhile.
             following = visit(X, &walk, min(turn + 1, walk.length - 1))
             if d > CACHED_COLUMNS:

@@ -85,7 +85,7 @@ class ColumnModel:
     def _begin(self, W: np.ndarray, G: np.ndarray) -> None:
         problem, store, width = self.problem, self._store, W.shape[1]
         working = self._working_set(W, G)
-        self._chosen, filled = [], 0
+        self._chosen, self._push, filled = [], 0.0, 0
         self._columns = store.scratch(int(np.diff(store.starts)[store.places[working // width]].sum()))
         for k in range(width):
             columns = working[working % width == k] // width
@@ -105,6 +105,7 @@ class ColumnModel:
             pushes = np.where(
                 weights == 0, np.abs(slopes) - problem.lasso, np.abs(slopes + problem.lasso * np.sign(weights))
             )
+            self._push += float(np.abs(weights) @ pushes)
             terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / store.trusted_move
             self._chosen.append(Chosen(columns, terms, costs))
         self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
@@ -137,16 +138,17 @@ class ColumnModel:
             chosen.terms["damping"] = 0
         terms = [chosen.terms for chosen in self._chosen]
         size = sum(float(np.abs(part["weight"]).sum()) for part in terms)
-        for _ in range(MAX_SWEEPS):
+        resting = not problem.ridge and not self._sweeps and self._push <= 2 * violation * size
+        for _ in range(0 if resting else MAX_SWEEPS):
             fall, worst = self._sweep(0.0)
             mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
             if worst <= violation or fall < 1e-26 * self.fall:
                 return
             if mean <= violation * size:
                 break
-        for _ in range(0 if problem.ridge else 10):
+        for _ in range(0 if problem.ridge else 12):
             fall, worst = self._sweep(problem.lasso - violation)
-            if worst <= 2 * violation:
+            if worst == 0:
                 return
 
     def _sweep(self, bound: float) -> tuple[float, float]:
