@@ -15,6 +15,8 @@ from fastlin.data.team import Team, checkpoint
 THREADED_WORK = 2**17  # values in a pass; below it, waking a thread costs more than it saves
 ALONE = Team(1)
 
+Sum = tuple[Any, ...]  # the arguments of `Blocks.sum`
+
 
 def add(total: Any, part: Any) -> Any:
     """Add numbers, arrays, or tuples of them; None adds nothing. An array in `total` is reused."""
@@ -36,6 +38,12 @@ class Blocks(ABC):
     @abstractmethod
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Every block's result, in order."""
+
+    def step_ahead(
+        self, sums: Sequence[Sum], function: Callable[..., tuple[Any, Any]], *args: Any
+    ) -> tuple[Blocks, Any]:
+        """`step`, told which sums of the new states will probably follow. A cluster takes them in the same round."""
+        return self.step(function, *args)
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.step(_without_state, function, *args)[1]

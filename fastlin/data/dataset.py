@@ -29,6 +29,7 @@ class Dataset(NamedTuple):
     class_weights: np.ndarray  # the total weight of each class
     whole: Block | None = None  # all the rows as one block, if this process can reach them in any order
     team: Team = ALONE
+    round_cost: float = 0.0  # the wait for any call on the blocks, in values read
 
     @property
     def n_classes(self) -> int:
@@ -52,7 +53,7 @@ class Dataset(NamedTuple):
         blocks, totals = source.step(_with_totals, function, n_classes or self.n_classes, *args)
         n_rows, n_values, class_weights = totals
         blocks = blocks.expecting((n_values + ROW_WORK * n_rows) * _width(len(class_weights)))
-        return Dataset(blocks, n_rows, self.n_columns, n_values, self.sparse, class_weights, None, self.team)
+        return self._replace(blocks=blocks, n_rows=n_rows, n_values=n_values, class_weights=class_weights, whole=None)
 
     def one_against_rest(self, positive: int) -> Dataset:
         return self.derive(_against_rest, positive, n_classes=2)

@@ -92,7 +92,8 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
         raise OverflowError
     if monitor is not None:
         monitor.offer(survey.w, survey.objective)
-    inner = Lagrangian(problem, survey.w, survey.objective, start.sharpness, start.spread)
+    stretch = None if monitor is None else 1 + (monitor.tol or 0) / 8
+    inner = Lagrangian(problem, survey.w, survey.objective, start.sharpness, start.spread, stretch)
     accuracy = min(0.3 * len(start.w) / data.n_rows, 0.01)
     for attempt in count(1):
         middle = typical_dual(problem, survey.objective) / 2
@@ -100,8 +101,11 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
         complete = n_active == data.n_rows
         tilt = 0 * survey.w if complete else problem.C * own_pull - survey.pull
         rest = 0.0 if complete else survey.loss - problem.C * own_loss - float(tilt @ survey.w)
-        inner.work_on(rows.expecting(data.work * n_active // data.n_rows // 4), survey.pull, (rest, tilt))
         limit = math.inf if complete else reach
+        checks = [] if limit == math.inf else [(_count_strays, limit)]
+        inner.work_on(
+            rows.expecting(data.work * n_active // data.n_rows // 4), n_active, survey.pull, (rest, tilt), checks
+        )
         if monitor is None:
             solved = _iterate_roughly(inner, accuracy, limit)
             if solved:
@@ -110,7 +114,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
             solved = _iterate(inner, monitor, limit)
             if monitor.done:
                 break
-            inner.w = inner.stretched((monitor.tol or 0) / 8)[0]
+            inner.w = inner.stretched()[0]
         survey = _survey(problem, inner.rows.expecting(data.work), _resurvey_block, inner.w, None)
         if monitor is not None:
             monitor.offer(survey.w, survey.objective)
@@ -156,7 +160,7 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
         if _has_strayed(inner, reach) and not monitor.is_last:
             return False
         best, waited = (inner.estimate, 0) if inner.estimate < 0.9 * best else (best, waited + 1)
-        reached = inner.stretched((monitor.tol or 0) / 8)[1]
+        reached = inner.stretched()[1]
         estimate = max(inner.estimate - (objective - reached), 0)
         wanted = monitor.allowed_gap(min(reached, monitor.objective), estimate)
         wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little

@@ -7,13 +7,14 @@ dual_value(a) - a * margin - (a - a0)^2 / (2 sigma). Only the rows strictly insi
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin._kernels import augmented
 from fastlin.data.block import Block
-from fastlin.data.blocks import Blocks
+from fastlin.data.blocks import Blocks, Sum
 from fastlin.solvers.certificate import BinaryMover, Movable, tighten
 from fastlin.solvers.hessian import (
     Curved,
@@ -24,12 +25,14 @@ from fastlin.solvers.hessian import (
     gram_row_cost,
     gram_type,
     pass_cost,
+    signed_gram,
 )
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.problem import Problem
 
 MAX_SHARPNESS = 1e14
 INNER_STEPS = 30  # at 8, large C on large columns failed
+RUNGS, RUNG = 33, 1.1  # the most lengths in a round of the line search; at this ratio, one of them is near enough
 
 
 class Active(NamedTuple):
@@ -65,9 +68,16 @@ class Lagrangian:
     """
 
     def __init__(
-        self, problem: Problem, w: np.ndarray, objective: float, sharpness: float, spread: Spread | None
+        self,
+        problem: Problem,
+        w: np.ndarray,
+        objective: float,
+        sharpness: float,
+        spread: Spread | None,
+        stretch: float | None,
     ) -> None:
         self.problem, self.w, self.sharpness = problem, w, sharpness
+        self._stretch = stretch
         self._largest_square = math.inf if spread is None else spread.squares.max() / 8
         self.centre = None if spread is None else spread.centre  # None: conjugate gradients in place of a factorisation
         self._typical = typical_dual(problem, objective)
@@ -80,11 +90,16 @@ class Lagrangian:
             1,
         )
 
-    def work_on(self, rows: Blocks, pull: np.ndarray, rest: tuple[float, np.ndarray]) -> None:
-        self.rows, self.pull, self._rest = rows, pull, rest
+    def work_on(
+        self, rows: Blocks, n_rows: int, pull: np.ndarray, rest: tuple[float, np.ndarray], checks: list[Sum]
+    ) -> None:
+        """`checks` are the sums that the caller takes of `self.rows` after each step."""
+        self.rows, self.pull, self._rest, self._checks = rows, pull, rest, checks
+        self.n_free = n_rows
+        self._rungs = min(int(self.problem.data.round_cost / (4 * n_rows + 1)) | 1, RUNGS)
         self._hessian: FactoredHessian | IterativeHessian | None = None
         self._churn = 0
-        self._linearise(0.0, None)
+        self._linearise(_settle, 0.0, self._rate, None)
 
     @property
     def _sigma(self) -> float:
@@ -96,19 +111,22 @@ class Lagrangian:
         """How fast a free row's dual falls with its margin."""
         return self._sigma if self.problem.loss == HINGE else self._sigma / (1 + self._sigma / 2)
 
-    def _linearise(self, length: float, shrink: float | None) -> None:
+    def _linearise(self, settle: Callable[..., tuple[Active, tuple]], *args: Any) -> None:
         problem, C = self.problem, self.problem.C
-        self.rows, sums = self.rows.step(_settle, problem.loss, length, self._rate, shrink, self._thinning)
+        # A Gram matrix that costs less than a round is taken afresh in this one, not updated in the next.
+        afresh = self.n_free / self._thinning * gram_row_cost(problem.data) < problem.data.round_cost
+        ahead = self._sums_ahead(afresh) if problem.data.round_cost else []
+        self.rows, sums = self.rows.step_ahead(ahead, settle, problem.loss, *args, self._thinning)
         loss, row_gaps, moves, pull_change, self.n_free, n_changed = sums
         self.pull = self.pull + C * pull_change
         thinning = 1 if self.centre is None else 2 ** max(int(math.log2(self.n_free / self._enough_rows + 1e-9)), 0)
         if thinning != self._thinning:
             self._thinning, self._hessian = thinning, None
-            self.rows = self.rows.step(_settle, problem.loss, 0.0, self._rate, None, thinning)[0]
+            self.rows = self.rows.step_ahead(ahead, _settle, problem.loss, 0.0, self._rate, None, thinning)[0]
         self.objective = problem.penalty(self.w) + C * loss + self._rest[0] + float(self._rest[1] @ self.w)
         self.row_gaps, self.gradient = C * row_gaps, problem.with_ridge(-self.pull, self.w)
         self._dual_gain = C * moves / self._rate  # about what taking the duals as the multipliers would bring
-        self._update_hessian(n_changed)
+        self._update_hessian(n_changed, afresh)
         hessian = self._hessian
         if isinstance(hessian, FactoredHessian):
             # A step soon meets rows that are not free yet. Those that were free lately stand in for them.
@@ -124,7 +142,23 @@ class Lagrangian:
         if isinstance(hessian, IterativeHessian):
             self._iterative_work = hessian.products * 2 * (hessian.work + 8 * len(self.w))
 
-    def _update_hessian(self, n_changed: int) -> None:
+    def _sums_ahead(self, with_gram: bool) -> list[Sum]:
+        sums = list(self._checks)
+        if with_gram and self.centre is not None:
+            sums.append((signed_gram, self.centre, self._gram_type))
+        if self._stretching:
+            sums.append((_stretched_loss, self.problem.loss, self._stretch))
+        return sums
+
+    @property
+    def _gram_type(self) -> type:
+        return gram_type(self.problem, self.problem.C * self._rate * self._largest_square)
+
+    @property
+    def _stretching(self) -> bool:
+        return self._typical <= 0.01 and self._stretch is not None
+
+    def _update_hessian(self, n_changed: int, afresh: bool) -> None:
         problem, scale = self.problem, self.problem.C * self._rate
         if self.centre is None and self._iterative_work > factor_cost(len(self.w)) + n_changed * gram_row_cost(
             problem.data
@@ -136,9 +170,10 @@ class Lagrangian:
             self._hessian = IterativeHessian(problem, self.rows, scale)
             return
         known, rows = self._hessian, self.n_free / self._thinning
-        dtype = gram_type(problem, scale * self._largest_square)
+        dtype = self._gram_type
         if (
             isinstance(known, FactoredHessian)
+            and not afresh
             and known.dtype is dtype
             and n_changed < rows / 1.5
             and self._churn < 8 * rows
@@ -164,15 +199,14 @@ class Lagrangian:
             self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1 * self._dual_gain)
             and self._inner_steps < INNER_STEPS
         ):
-            self._linearise(length, None)
+            self._linearise(_settle, length, self._rate, None)
             return
-        self.rows, pull_change = self.rows.step(_settled_pull, self.problem.loss, length, self._rate)
-        self.pull = self.pull + self.problem.C * pull_change
+        rate = self._rate
         growth = 4 if self._inner_steps <= 2 else 2.5 if self._inner_steps <= 8 else 1.5
         self.sharpness, self._inner_steps = min(growth * self.sharpness, MAX_SHARPNESS), 0
         if self.objective > 0:
             self._typical = min(self._typical, typical_dual(self.problem, self.objective))
-        self._linearise(0.0, self._rate / self._sigma)
+        self._linearise(_settle_and_renew, length, rate, self._rate, self._rate / self._sigma)
 
     def _search(self) -> float:
         """Bracketed Newton on the piecewise linear derivative along the direction. It never touches X."""
@@ -181,21 +215,29 @@ class Lagrangian:
         start = problem.ridge * float(self.w[:-1] @ step[:-1]) + float(self._rest[1] @ step)
         low, high, length = 0.0, math.inf, 1.0
         for _ in range(60 if self.decrement > 0 else 0):
-            pull, rows_bend = self.rows.sum(_along_line, self._rate, problem.loss.dual_limit, length)
-            slope = start + length * bend - problem.C * pull
+            lengths = [length] if self._rungs == 1 else _ladder(low, high, length, self._rungs)
+            sums = self.rows.sum(_along_line, self._rate, problem.loss.dual_limit, lengths)
+            slope, curvature = math.nan, 0.0
+            for trial, (pull, rows_bend) in zip(lengths, sums, strict=True):
+                own = start + trial * bend - problem.C * pull
+                if not abs(own) >= abs(slope):
+                    length, slope, curvature = trial, own, bend + problem.C * self._rate * rows_bend
+                if not own < 0:
+                    high = trial
+                    break
+                low = trial
             if abs(slope) <= 0.05 * self.decrement or high - low < 1e-3 * low:
                 return length
-            low, high = (length, high) if slope < 0 else (low, length)
-            length -= slope / max(bend + problem.C * self._rate * rows_bend, 1e-300)
+            length -= slope / max(curvature, 1e-300)
             if not low < length < min(high, 16 * low + 16):
                 length = 4 * low if high == math.inf else math.sqrt(low * high) if low else high / 8
         return low
 
-    def stretched(self, share: float) -> tuple[np.ndarray, float]:
-        """w or (1 + share) * w, whichever is better, and its objective. At a huge C even rounding makes a loss."""
-        if self._typical > 0.01:
+    def stretched(self) -> tuple[np.ndarray, float]:
+        """w or `stretch` times w, whichever is better, and its objective. At a huge C even rounding makes a loss."""
+        if self._stretch is None or not self._stretching:
             return self.w, self.objective
-        w, loss = (1 + share) * self.w, self.rows.sum(_stretched_loss, self.problem.loss, 1 + share)
+        w, loss = self._stretch * self.w, self.rows.sum(_stretched_loss, self.problem.loss, self._stretch)
         objective = self.problem.penalty(w) + self.problem.C * loss + self._rest[0] + float(self._rest[1] @ w)
         return (w, objective) if objective < self.objective else (self.w, self.objective)
 
@@ -224,9 +266,13 @@ def _settle(
     return state, (*sums, block.weighted_sum(out[1]), *counts)
 
 
-def _settled_pull(rows: Active, loss: Loss, length: float, rate: float) -> tuple[Active, np.ndarray]:
-    state, sums = _settle(rows, loss, length, rate, None, 1)
-    return state._replace(curvatures=rows.curvatures), sums[3]
+def _settle_and_renew(
+    rows: Active, loss: Loss, length: float, old_rate: float, rate: float, shrink: float, thinning: int
+) -> tuple[Active, tuple]:
+    """End the inner problem's last step, and start the next problem from its duals."""
+    moved, old = _settle(rows, loss, length, old_rate, None, 1)
+    state, new = _settle(moved._replace(curvatures=rows.curvatures), loss, 0.0, rate, shrink, thinning)
+    return state, (*new[:3], old[3] + new[3], *new[4:])
 
 
 def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:
@@ -241,9 +287,16 @@ def _with_changes(rows: Active, direction: np.ndarray) -> Active:
     return rows._replace(changes=rows.block.products(direction) * rows.block.signs())
 
 
-def _along_line(rows: Active, rate: float, limit: float, length: float) -> tuple[float, float]:
+def _ladder(low: float, high: float, guess: float, count: int) -> list[float]:
+    """Rising lengths between `low` and `high`, around `guess`."""
+    reach = RUNG ** ((count + 1) / 2)
+    return np.geomspace(max(low, guess / reach), min(high, guess * reach), count + 2)[1:-1].tolist()
+
+
+def _along_line(rows: Active, rate: float, limit: float, lengths: list[float]) -> tuple[tuple[float, float], ...]:
     assert rows.changes is not None
-    return augmented.along_line(rows.margins, rows.changes, rows.starts, rows.weights, rate, limit, length)
+    line = rows.margins, rows.changes, rows.starts, rows.weights, rate, limit
+    return tuple([augmented.along_line(*line, length) for length in lengths])
 
 
 def _free_rows(rows: Active) -> Movable:

@@ -77,12 +77,12 @@ class Problem(NamedTuple):
         return w, self.C * float(terms(w[-1])[0])
 
     def coarse(self, least_rows: float) -> Problem | None:
-        """The problem on a random eighth of the rows, reweighted, if that leaves `least_rows`.
+        """The problem on a random eighth of the rows, reweighted, if that leaves `least_rows` and saves time.
 
         Small classes keep more of their rows, and heavy rows are likelier to stay.
         """
         data = self.data
-        if data.n_rows < THINNING * least_rows:
+        if data.n_rows < THINNING * least_rows or data.work * self.width < data.round_cost:
             return None
         kept = data.n_rows / THINNING
         wanted = np.maximum(kept * data.class_weights / data.class_weights.sum(), kept / (4 * data.n_classes))

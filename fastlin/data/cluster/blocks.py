@@ -22,9 +22,10 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from fastlin._kernels.rows import Matrix
-from fastlin.data.blocks import Blocks, add
+from fastlin.data.blocks import Blocks, Sum, add
 from fastlin.data.cluster.lease import Lease
 
+ROUND_COST = 4e7  # what waiting for a round costs, in values read
 SPAN = 32  # blocks, or sums of them, that one task adds
 SHARD_BYTES = 2**28  # past this, a task's own cost no longer shows
 INLINE_BYTES = 2**16  # larger arguments are a node of their own, which each worker fetches once
@@ -130,6 +131,7 @@ class ClusterBlocks(Blocks):
 
     def __init__(self, cluster: Cluster, shards: list[Any], slot: str = "values", maps: Sequence[Call] = ()) -> None:
         self._cluster, self._shards, self._slot, self._maps = cluster, shards, slot, list(maps)
+        self._foreseen: dict[Call, Any] = {}
 
     def _round(self, mode: str, function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[list[Any], Any]:
         calls = [*self._maps, cloudpickle.dumps((function, args))]
@@ -138,11 +140,20 @@ class ClusterBlocks(Blocks):
             self._shards, self._slot, self._maps = shards, "values", []
         return shards, result
 
-    def step(self, function: Callable[..., tuple[Any, Any]], *args: Any) -> tuple[Blocks, Any]:
+    def step(self, function: Callable[..., tuple[Any, Any]], *args: Any) -> tuple[ClusterBlocks, Any]:
         shards, total = self._round("step", function, args)
         return ClusterBlocks(self._cluster, shards, "states"), total
 
+    def step_ahead(
+        self, sums: Sequence[Sum], function: Callable[..., tuple[Any, Any]], *args: Any
+    ) -> tuple[Blocks, Any]:
+        states, (total, *totals) = self.step(_with_sums, sums, function, *args)
+        states._foreseen = {cloudpickle.dumps((own[0], own[1:])): sum_ for own, sum_ in zip(sums, totals, strict=True)}
+        return states, total
+
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        if self._foreseen and (call := cloudpickle.dumps((function, args))) in self._foreseen:
+            return self._foreseen.pop(call)  # once, since the caller may change it
         return self._round("sum", function, args)[1]
 
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
@@ -151,6 +162,11 @@ class ClusterBlocks(Blocks):
     def map(self, function: Callable[..., Any], *args: Any) -> Blocks:
         maps = [*self._maps, cloudpickle.dumps((function, args))]
         return ClusterBlocks(self._cluster, self._shards, self._slot, maps)
+
+
+def _with_sums(value: Any, sums: Sequence[Sum], function: Callable[..., Any], *args: Any) -> tuple[Any, tuple]:
+    state, result = function(value, *args)
+    return state, (result, *(own[0](state, *own[1:]) for own in sums))
 
 
 def _visit(_root: Shard, source: Shard, slot: str, request: bytes, mode: str, keep: bool) -> Shard | Message:

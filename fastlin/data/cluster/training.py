@@ -14,7 +14,15 @@ from fastlin.data import targets
 from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE, Blocks, LocalBlocks
 from fastlin.data.cluster import partitions
-from fastlin.data.cluster.blocks import Cluster, ClusterBlocks, Shard, bytes_held, large_graphs_allowed, plan_shards
+from fastlin.data.cluster.blocks import (
+    ROUND_COST,
+    Cluster,
+    ClusterBlocks,
+    Shard,
+    bytes_held,
+    large_graphs_allowed,
+    plan_shards,
+)
 from fastlin.data.cluster.lease import Lease
 from fastlin.data.dataset import Dataset, class_totals
 from fastlin.data.matrix import as_matrix
@@ -78,7 +86,8 @@ def cluster_dataset(
     else:
         blocks = LocalBlocks(dask.compute(dask.delayed(_shard)(recipes))[0].values, team)
     n_values, class_weights = blocks.sum(_totals, len(classes))
-    data = Dataset(blocks, n_rows, widths[0], n_values, sparse, class_weights, None, team)
+    # Also without a Client, so that the solvers' choices, and the model's bits, do not depend on the scheduler.
+    data = Dataset(blocks, n_rows, widths[0], n_values, sparse, class_weights, None, team, ROUND_COST)
     return data._replace(blocks=blocks.expecting(data.work)), classes
 
 
