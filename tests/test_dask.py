@@ -23,6 +23,7 @@ from sklearn.base import clone
 import fastlin
 from fastlin import GDClassifier, LeastSquaresClassifier, LinearSVC, LogisticRegression
 from fastlin.data.cluster import blocks as cluster_blocks
+from fastlin.data.cluster import training as cluster_training
 from fastlin.data.sources import open_training
 
 CHUNKS = (150, 0, 1, 249, 200)  # with rows sorted by class, most hold one class
@@ -202,6 +203,33 @@ def test_sums_have_the_same_bits_wherever_the_blocks_lie(client, monkeypatch):
             rows = training.data.blocks.map(lambda block: block.X.values)
             assert_array_equal(rows.sum(lambda values: values.sum(axis=0)), sum(spans[:3]) + spans[3])
             assert_array_equal(rows.collect(lambda values: values.sum(axis=0)), parts)
+
+
+def test_a_foreseen_sum_costs_no_round(client, monkeypatch):
+    def scaled(block, factor):
+        return factor * block.X.values, block.n_rows
+
+    X, y = problem()
+    run, rounds = cluster_blocks.Cluster.run, []
+    with open_training(chunked(X), y) as training:
+        monkeypatch.setattr(cluster_blocks.Cluster, "run", lambda *args: rounds.append(1) or run(*args))
+        rows, n_rows = training.data.blocks.step_ahead([(np.sum, 0)], scaled, 2)
+        assert_allclose(rows.sum(np.sum, None), 2 * X.sum())  # other arguments
+        assert (n_rows, len(rounds)) == (600, 2)
+        for expected_rounds in (2, 3):
+            total = rows.sum(np.sum, 0)
+            assert_allclose(total, 2 * X.sum(axis=0))
+            assert len(rounds) == expected_rounds
+            total[:] = 0
+
+
+def test_the_hinge_from_coarse_levels_in_few_rounds(client, monkeypatch):
+    monkeypatch.setattr(cluster_training, "ROUND_COST", 1e6)  # so that these rows have one coarse level
+    X, y = problem(n_rows=100_000)
+    run, rounds = cluster_blocks.Cluster.run, []
+    monkeypatch.setattr(cluster_blocks.Cluster, "run", lambda *args: rounds.append(1) or run(*args))
+    assert_optimal(LinearSVC(loss="hinge").fit(chunked(X, 25_000), y), X, y)
+    assert len(rounds) < 60
 
 
 def test_rows_stay_put_and_nothing_is_left_behind(client):

@@ -123,8 +123,12 @@ def main() -> None:
         if not options.rounds:
             race(X, y, options.solvers)
             return
-        models = {"logistic": fastlin.LogisticRegression(), "squared hinge": fastlin.LinearSVC()}
-        narrow = {"logistic, L1": fastlin.LogisticRegression(l1_ratio=1), "hinge": fastlin.LinearSVC(loss="hinge")}
+        models = {
+            "logistic": fastlin.LogisticRegression(),
+            "squared hinge": fastlin.LinearSVC(),
+            "hinge": fastlin.LinearSVC(loss="hinge"),
+        }
+        narrow = {"logistic, L1": fastlin.LogisticRegression(l1_ratio=1)}
         print("| data | loss | rounds | median kB out | median kB back | most kB back | seconds |\n" + "|---" * 7 + "|")
         count_rounds(X, y, f"{options.rows:,} x {options.columns}", models | narrow)
         X, y = generate(options.rows // 10, 100_000, options.partitions, sparse=True)

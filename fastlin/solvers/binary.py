@@ -97,7 +97,10 @@ class BinaryObjective:
             spread = self._spread._replace(centre=0 * self._spread.centre) if problem.data.sparse else self._spread
             geometry = spread.geometry(problem.ridge / problem.C)
         keep_scores = not self._sampling or problem.loss != LOGISTIC
-        rows, (value, gradient) = problem.data.blocks.step(evaluate_block, problem.loss, w, keep_scores, geometry)
+        ahead = [] if geometry is None else [(_total_leverage,)]
+        rows, (value, gradient) = problem.data.blocks.step_ahead(
+            ahead, evaluate_block, problem.loss, w, keep_scores, geometry
+        )
         gradient *= problem.C
         return Point(w, problem.penalty(w) + problem.C * value, problem.with_ridge(gradient, w), True, rows)
 

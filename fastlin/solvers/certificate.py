@@ -18,7 +18,7 @@ import numpy as np
 
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.hessian import Curved, InterceptHessian
+from fastlin.solvers.hessian import Curved, FactoredHessian, InterceptHessian, gram_of_change
 from fastlin.solvers.losses import Loss
 from fastlin.solvers.monitor import ROUNDING
 from fastlin.solvers.problem import Problem
@@ -102,7 +102,11 @@ class BinaryMover:
         if renew:
             self._hessian, self._clipped = self._hessian.changed(self.rows, _dropped, scale), False
         step = (InterceptHessian(self.rows, scale) if only_balance else self._hessian).solve(residual)
-        self.rows, (pull, gap_change, clipped) = self.rows.step(_move, self.problem.loss, step, scale / C, self._clipped)
+        known = self._hessian
+        ahead = [(gram_of_change, _dropped, known.centre, known.dtype)] if isinstance(known, FactoredHessian) else []
+        self.rows, (pull, gap_change, clipped) = self.rows.step_ahead(
+            ahead, _move, self.problem.loss, step, scale / C, self._clipped
+        )
         self._clipped |= clipped > 0
         pull *= C
         return step, pull, C * gap_change

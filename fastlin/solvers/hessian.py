@@ -134,7 +134,7 @@ class FactoredHessian:
 
     def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> FactoredHessian:
         """The Hessian after each row's curvature has moved by `change(rows)`."""
-        gram = rows.sum(_gram_of_change, change, self.centre, self.dtype)
+        gram = rows.sum(gram_of_change, change, self.centre, self.dtype)
         if gram is None and scale == self.scale:
             return self
         gram = self.gram if gram is None else np.add(gram, self.gram, out=gram)
@@ -157,7 +157,7 @@ def signed_gram(rows: Any, centre: np.ndarray, dtype: type) -> np.ndarray:
     return gram
 
 
-def _gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarray, dtype: type) -> np.ndarray | None:
+def gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarray, dtype: type) -> np.ndarray | None:
     moved = change(rows)
     return signed_gram(moved, centre, dtype) if moved.curvatures.any() else None
 
