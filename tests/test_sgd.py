@@ -1,10 +1,10 @@
 import classical_oracles as oracle
 import numpy as np
 import pytest
-from scipy.special import expit
 import scipy.sparse as sp
 from classical_oracles import noisy, objective, weights_of
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from scipy.stats import chisquare
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score

@@ -144,6 +144,10 @@ class BinaryObjective:
             self._products += self.hessian.products
         return step
 
+    def looseness(self) -> float:
+        """Only the sampled rows' duals move, so each moves that many times too far."""
+        return 1.5 * self.problem.data.n_rows / self.size if self._sampling else 2.0
+
     def least_gap(self, point: Point, wanted: float) -> float:
         return 0.0
 

@@ -117,7 +117,9 @@ def _dropped(rows: Movable) -> Curved:
     return Curved(rows.block, -rows.dropped)
 
 
-def _move(rows: Movable, loss: Loss, step: np.ndarray, rate: float, owing: bool) -> tuple[Movable, tuple[np.ndarray, float, int]]:
+def _move(
+    rows: Movable, loss: Loss, step: np.ndarray, rate: float, owing: bool
+) -> tuple[Movable, tuple[np.ndarray, float, int]]:
     block, curvatures, margins, duals, earlier = rows
     weights = block.row_weights()
     signed = block.signs() * weights

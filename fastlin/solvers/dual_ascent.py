@@ -43,7 +43,9 @@ def typical_squared_norm(block: Block) -> float:
 class Sweeper:
     """The duals, the weights that they give, and the rows that are still worth visiting."""
 
-    def __init__(self, problem: Problem, w: np.ndarray, duals: np.ndarray, imbalance: Any, null_objective: float) -> None:
+    def __init__(
+        self, problem: Problem, w: np.ndarray, duals: np.ndarray, imbalance: Any, null_objective: float
+    ) -> None:
         data = problem.data
         assert data.whole is not None
         self.problem, self.whole, self.w, self.duals = problem, data.whole, w, duals

@@ -25,7 +25,7 @@ from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import THINNING, Problem
 
-REACH = 4.0  # standard errors of a row's margin, within which it is active
+REACH = 7.0  # standard errors of a row's margin, within which it is active
 PATIENCE = 150  # steps without a better gap
 
 

@@ -135,6 +135,9 @@ class MultinomialObjective:
         gradient = shifted(point.gradient, self.spread.centre) if self.problem.intercept else point.gradient
         return gap_at(self.problem, point.w, point.objective, gradient, 0.0)
 
+    def looseness(self) -> float:
+        return 2.0
+
     def least_gap(self, point: Point, wanted: float) -> float:
         if self.problem.lasso or isinstance(self._model, FullHessian):
             return 0.0

@@ -47,6 +47,9 @@ class Objective(Protocol):
         """Model the Hessian at `point`, after so many passes."""
 
     def solve(self, point: Point) -> np.ndarray: ...
+    def looseness(self) -> float:
+        """A first guess at the proved gap over the true one."""
+
     def least_gap(self, point: Point, wanted: float) -> float:
         """A cheap guess at what `certify` could prove at best; 0 if there is none."""
 
@@ -182,7 +185,7 @@ def rough_solution(objective: Objective, fallback: np.ndarray) -> np.ndarray:
 def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, patience: float = math.inf) -> None:
     """Run until the monitor is satisfied, no step helps, or `patience` passes are spent."""
     descent = Descent(objective, rough_solution(objective, monitor.weights) if start is None else start)
-    looseness = 2.0  # the proved gap over the estimated one, when last tried
+    looseness = objective.looseness()  # the proved gap over the estimated one, when last tried
 
     def outlook() -> tuple[float, float]:
         allowed = monitor.allowed_gap(descent.point.objective, descent.estimate)
