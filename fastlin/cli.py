@@ -69,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: _say("warning", message)
             from fastlin import commands
 
             if options.command == "train":

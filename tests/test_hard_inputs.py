@@ -144,3 +144,17 @@ def test_an_offset_meets_the_optimality_conditions(shape, l1_ratio):
 def test_columns_without_information_give_the_null_model(X, loss, l1_ratio):
     model = estimator(loss, l1_ratio=l1_ratio).fit(X, [0, 1, 1, 1, 0, 1])
     assert np.abs(model.coef_).max() < 1e-6 and (model.predict(X) == 1).all()
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("shape", [(170, 1200, 2, 1.0), (600, 3000, 2, 0.003)])
+def test_few_weighted_rows_of_many_unscaled_columns(shape, loss, fit_intercept):
+    X, y = make(*shape)
+    rng = np.random.default_rng(0)
+    X = X @ sp.diags(10 ** rng.uniform(-2, 3, shape[1]))
+    assert estimator(loss, C=5.0, fit_intercept=fit_intercept).fit(X, y, rng.lognormal(0, 2, len(y))).converged_
+
+
+def test_multinomial_l1_converges_on_few_rows_of_many_classes():
+    assert LogisticRegression(C=4.0, l1_ratio=1).fit(*make(111, 505, 8, seed=91)).converged_

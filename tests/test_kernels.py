@@ -28,8 +28,9 @@ def test_derivatives_and_conjugates_agree_with_the_loss(loss):
     np.testing.assert_allclose(slopes, (loss.values(margins - step) - loss.values(margins + step)) / 2e-6, atol=1e-7)
     bends = (loss.slopes(margins - step) - loss.slopes(margins + step)) / 2e-6
     np.testing.assert_allclose(loss.curvatures(slopes), bends, atol=1e-7)
-    np.testing.assert_allclose(loss.gaps(margins, slopes), 0, atol=1e-13)
-    assert loss.gaps(margins, np.random.default_rng(1).random(500)).min() >= 0
+    np.testing.assert_allclose(loss.values(margins), loss.dual_values(slopes) - slopes * margins, atol=1e-13)
+    duals = np.random.default_rng(1).random(500)
+    assert (loss.values(margins) >= loss.dual_values(duals) - duals * margins).all()
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from fastlin._kernels import passes, products, rows
 from fastlin._kernels.rows import Matrix
@@ -126,6 +127,18 @@ def densified(X: Matrix, dtype: Any = np.float64) -> np.ndarray:
     out = np.empty((X.n_rows, X.n_columns), dtype)
     products.densify(X, 0, np.zeros(X.n_columns), None, out)
     return out
+
+
+def as_scipy(X: Matrix) -> Any:
+    """The rows as an array or a CSR matrix; picked rows are copied."""
+    if not X.sparse:
+        return X.values if X.picks is None else X.values[X.picks]
+    picks = np.arange(X.n_rows) if X.picks is None else X.picks
+    lengths = X.starts[picks + 1] - X.starts[picks]
+    ends = np.append(0, lengths.cumsum())
+    entries = np.arange(ends[-1]) + np.repeat(X.starts[picks] - ends[:-1], lengths)
+    values = np.ones(len(entries), X.values.dtype) if X.unit else X.values[entries]
+    return sp.csr_matrix((values, X.columns[entries], ends), (X.n_rows, X.n_columns))
 
 
 class Tile(NamedTuple):

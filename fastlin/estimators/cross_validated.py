@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from fastlin.data.block import Block
+from fastlin.data.block import Block, as_scipy
 from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.data.dataset import Dataset
 from fastlin.data.sources import Training
@@ -120,7 +120,7 @@ class CrossValidated(CertifiedClassifier):
         return folds.mean_score(rows, folds.hits if name == "accuracy" else folds.minus_log_loss)
 
     def _scorer_on(self, test: Block, widen: Callable[[np.ndarray], np.ndarray]) -> folds.Score:
-        scorer, X, y = get_scorer(self.scoring), folds.as_user_matrix(test), self.classes_[test.labels]
+        scorer, X, y = get_scorer(self.scoring), as_scipy(test.X), self.classes_[test.labels]
         weighting = {} if test.weights is None else {"sample_weight": test.weights}
         model = self._single().set_params(n_jobs=1)
         model.classes_, model.n_features_in_ = self.classes_, self.n_features_in_

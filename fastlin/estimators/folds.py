@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.model_selection import check_cv
 
 from fastlin._kernels import passes, rows
@@ -99,11 +98,3 @@ def hits(block: Block, weights: np.ndarray) -> float:
             [scoring.labels_of(numbers, tile.times(weights)) for tile in block.tiles(len(numbers))]
         )
     return float(block.row_weights() @ (guesses == block.labels))
-
-
-def as_user_matrix(block: Block) -> Any:
-    """A copy of picked rows as an array or a CSR matrix, for a scorer."""
-    X = block.X
-    if not X.sparse:
-        return X.values if X.picks is None else X.values[X.picks]
-    return sp.csr_matrix((X.values, X.columns, X.starts), (len(X.starts) - 1, X.n_columns))[X.picks]

@@ -12,6 +12,7 @@ from fastlin.data.blocks import Blocks
 from fastlin.solvers.certificate import BinaryMover, Movable, gap_at, moved_duals, overlay, tighten
 from fastlin.solvers.hessian import (
     CALL_COST,
+    SINGLE_COLUMNS,
     Curved,
     FactoredHessian,
     InterceptHessian,
@@ -27,9 +28,8 @@ from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.newton import Point
 from fastlin.solvers.problem import Problem, block_seed
 
-CG_ACCURACY = 0.03
+CG_ACCURACY = 0.03  # looser solves made Newton zigzag on ill-conditioned data
 ROWS_PER_COLUMN = 8  # in the smallest sample: its Hessian leaves about 1 / 8 of the gap at each step
-SINGLE_COLUMNS = 96  # from here on, float32 Gram matrices are worth their error
 
 
 class Evaluated(NamedTuple):
@@ -94,8 +94,7 @@ class BinaryObjective:
         if for_renewal and self._sampling:
             if self._spread is None:
                 self._spread = column_spread(problem.data.blocks, problem.intercept)
-            spread = self._spread._replace(centre=0 * self._spread.centre) if problem.data.sparse else self._spread
-            geometry = spread.geometry(problem.ridge / problem.C)
+            geometry = self._spread.geometry(problem)
         keep_scores = not self._sampling or problem.loss != LOGISTIC
         ahead = [] if geometry is None else [(_total_leverage,)]
         rows, (value, gradient) = problem.data.blocks.step_ahead(
@@ -121,7 +120,8 @@ class BinaryObjective:
         self._renewals += 1
         self._choose_rows(point)
         if not self.factored:
-            self.hessian: FactoredHessian | IterativeHessian = IterativeHessian(problem, self.rows, problem.C)
+            budget = max(self._products / 2, 15)
+            self.hessian: FactoredHessian | IterativeHessian = IterativeHessian(problem, self.rows, problem.C, budget)
             return
         if self._spread is None or self._sampling or self._dtype is np.float32:
             self._spread = column_spread(self.rows, problem.intercept)

@@ -10,6 +10,7 @@ from fastlin.data.block import Block
 from fastlin.solvers.problem import Problem
 
 TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
+FORCING = 0.15  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
 FAINT = 0.05  # the share of all curvature that a model may do without
 
 
@@ -29,7 +30,7 @@ class ColumnStore:
         self.places = np.full(data.n_columns, -1, np.intp)
         self.starts, self.values, self.rows = np.zeros(1, np.intp), np.empty(1, np.float32), np.empty(1, np.int32)
         self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
-        self.trusted_move, self.faint = TRUSTED_MOVE, FAINT
+        self.trusted_move, self.faint, self.forcing = TRUSTED_MOVE, FAINT, FORCING
         self._whole_steps = 0
         self.aim: np.ndarray | None = None  # where the last step led
         self._scratch = np.empty(0, np.float32), np.empty(0, np.int32)
@@ -38,7 +39,8 @@ class ColumnStore:
         """Be bolder if the last step was taken whole. If it was cut, the model left out too much."""
         if self.aim is not None and np.array_equal(w, self.aim):
             self._whole_steps += 1
-            self.trusted_move *= 2 if self._whole_steps > 6 else 1  # by then, sound damping has faded by itself
+            if self._whole_steps > 6:  # Newton's method would have ended by now, had the model been exact and solved
+                self.trusted_move, self.forcing = 2 * self.trusted_move, max(self.forcing / 2, 1e-3)
         elif self.aim is not None:
             self.trusted_move, self.faint = max(self.trusted_move / 4, TRUSTED_MOVE), self.faint / 5
 

@@ -17,7 +17,6 @@ from fastlin.solvers.problem import Problem
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
 EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, every so many sweeps
 MOMENTUM = 0.65
-FORCING = 0.15  # a rough solve ends when another sweep would add this share of its gain, over the sweeps so far
 HOT = 0.7  # of a sweep's cost, spent on the weights that gain most
 SLOW = 0.3  # a sweep that gains more than this share of the last one's gain calls for those aids
 MAX_SWEEPS = 300
@@ -128,7 +127,7 @@ class ColumnModel:
         for sweeps in range(1, MAX_SWEEPS):
             fall, _ = self._sweep(0.0)
             self.fall += fall
-            if sweeps * fall <= FORCING * self.fall:
+            if sweeps * fall <= self._store.forcing * self.fall:
                 return
 
     def _polish(self, violation: float) -> None:
@@ -144,7 +143,7 @@ class ColumnModel:
             mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
             if worst <= violation or fall < 1e-26 * self.fall:
                 return
-            if mean <= violation * size:
+            if mean <= violation * size and self._sweeps % EXACT_EVERY:  # an exact solve's moves are not in the mean
                 break
         for _ in range(0 if problem.ridge else 12):
             fall, worst = self._sweep(problem.lasso - violation)
@@ -166,7 +165,8 @@ class ColumnModel:
                 pulls -= others
             imbalance = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
             if self._sweeps % EXACT_EVERY == 0 and self._is_slow() and not bound:
-                imbalance = self._solve_restless(chosen, pulls, imbalance)
+                imbalance, part, violation = self._solve_restless(chosen, pulls, imbalance)
+                fall, worst = fall + part, max(worst, violation)
             imbalance, part, violation = self._sweep_class(chosen, pulls, imbalance, bound)
             fall, worst = fall + part, max(worst, violation)
             if self.problem.intercept:
@@ -189,13 +189,13 @@ class ColumnModel:
             for part, earlier in zip(state, before, strict=True):
                 part += MOMENTUM * (part - earlier)
 
-    def _solve_restless(self, chosen: Chosen, pulls: np.ndarray, imbalance: float) -> float:
+    def _solve_restless(self, chosen: Chosen, pulls: np.ndarray, imbalance: float) -> tuple[float, float, float]:
         """Minimise exactly over the weights that gained most, which ill-conditioning keeps moving for ever."""
         problem, terms = self.problem, chosen.terms
         block = _largest(np.flatnonzero(terms["fall"] > 0), terms["fall"], EXACT_WEIGHTS)
         part = terms[block]
         if len(block) < 2 or part["fall"].sum() < 0.7 * terms["fall"].sum():
-            return imbalance
+            return imbalance, 0.0, 0.0
         columns = self._store.gather(part["start"], part["stop"])
         hessian = (columns.T @ columns).toarray(order="C") - np.outer(part["mean"], part["total"])
         np.fill_diagonal(hessian, part["curvature"] + problem.ridge + part["damping"])
@@ -203,8 +203,9 @@ class ColumnModel:
         slopes = part["slope"] + pulls @ columns - part["mean"] * imbalance + problem.ridge * weights
         slopes += part["damping"] * (weights - part["origin"])
         terms["weight"][block] = solved = solve_lasso(hessian, slopes, weights, np.full(len(block), problem.lasso))
-        pulls += columns @ (solved - weights)
-        return imbalance + part["total"] @ (solved - weights)
+        moves = solved - weights
+        pulls += columns @ moves
+        return imbalance + part["total"] @ moves, moves @ hessian @ moves / 2, np.abs(hessian @ moves).max()
 
     def _sweep_class(
         self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float

@@ -156,6 +156,7 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         spent += (visits * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
         if not math.isfinite(met):
             raise OverflowError
+        met = max(met, 0.0)  # rounding
         if trail and met > 1.5 * trail[-1][1] and problem.loss == LOGISTIC:
             sweeper.distrust_threads()
         # The gaps were met during the sweep; by its end they have fallen further.

@@ -9,10 +9,11 @@ import numpy as np
 
 from fastlin._kernels import passes
 from fastlin.data.block import Block, has_short_rows
-from fastlin.data.blocks import Blocks
+from fastlin.data.blocks import Blocks, LocalBlocks
 from fastlin.data.dataset import Dataset
 from fastlin.solvers.linear import MAX_FACTORED, Cholesky, Operator, conjugate_gradients
 from fastlin.solvers.problem import Problem
+from fastlin.solvers.row_space import row_space_inverse
 
 SINGLE_COLUMNS = 96  # from here on, float32 Gram matrices are worth their error
 HEAVY = 1e7  # times the least curvature of any column
@@ -73,10 +74,10 @@ class Spread(NamedTuple):
         squares[:-1] = np.maximum(squares[:-1] - centre * sums[:-1], 1e-15 * squares[:-1])
         return cls(centre, squares)
 
-    def geometry(self, ridge: float) -> np.ndarray:
+    def geometry(self, problem: Problem) -> np.ndarray:
         """The centre and metric in which a row's spread is its leverage, were the columns uncorrelated."""
-        floor = 1e-3 / len(self.squares) * ridge + 1e-300
-        return np.array([np.append(self.centre, 0), 1 / np.maximum(self.squares + ridge, floor)])
+        centre = 0 * self.centre if problem.data.sparse else self.centre  # a sparse row's zeros are not visited
+        return np.array([np.append(centre, 0), 1 / np.maximum(self.squares + problem.ridge / problem.C, 1e-300)])
 
 
 def column_spread(rows: Blocks, centred: bool) -> Spread:
@@ -163,11 +164,14 @@ def gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarra
 
 
 class IterativeHessian:
-    """Solves by conjugate gradients, preconditioned by the diagonal of the centred columns."""
+    """Solves by conjugate gradients, preconditioned by the diagonal of the centred columns.
 
-    def __init__(self, problem: Problem, rows: Blocks, scale: float) -> None:
-        self.problem, self.scale, self.products = problem, scale, 0
-        self._rows, (moments, work) = rows.step(_compacted)
+    With few rows, it uses the exact inverse instead, if that costs no more than `budget` products.
+    """
+
+    def __init__(self, problem: Problem, rows: Blocks, scale: float, budget: float = 0.0) -> None:
+        self.problem, self.scale, self.products, self._budget = problem, scale, 0, budget
+        self._rows, (moments, work, count) = rows.step(_compacted)
         self._rows = self._rows.expecting(work)
         self.work = work
         self._solved: tuple[np.ndarray, np.ndarray] | None = None
@@ -178,9 +182,14 @@ class IterativeHessian:
         self._heavy &= np.count_nonzero(self._heavy) <= 32
         self._heavy[-1] = False
         self._mass = max(scale * self.spread.squares[-1], 1e-12 * scale * problem.data.class_weights.min())
+        self._inverse: Operator | None = None
+        cost = factor_cost(count) + work * count / (6 if problem.data.sparse else 25) + 5 * CALL_COST
+        affordable = 0 < count < problem.data.n_columns and cost < budget * (2 * work + CALL_COST / 2)
+        if affordable and isinstance(self._rows, LocalBlocks):
+            self._inverse = row_space_inverse(list(self._rows.values), self.spread.centre, scale, problem.ridge)
 
     def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> IterativeHessian:
-        return IterativeHessian(self.problem, rows, scale)
+        return IterativeHessian(self.problem, rows, scale, self._budget)
 
     def _times(self, direction: np.ndarray) -> np.ndarray:
         """The product for the centred columns, which leaves the intercept out."""
@@ -198,7 +207,8 @@ class IterativeHessian:
             return self._solved[1].copy()  # a certificate's first move is the Newton step
         target = shifted(gradient, self.spread.centre)
         target[-1] = 0
-        step, products = conjugate_gradients(self._times, lambda r: r / self._diagonal, target, accuracy, 1000)
+        precondition = self._inverse or (lambda r: r / self._diagonal)
+        step, products = conjugate_gradients(self._times, precondition, target, accuracy, 1000)
         self.products += products
         if self._heavy.any():
             # What is left in these columns is nothing to the model's value, but would swamp a duality gap.
@@ -214,9 +224,9 @@ class IterativeHessian:
         return step
 
 
-def _compacted(rows: Any) -> tuple[Curved, tuple[np.ndarray, int]]:
+def _compacted(rows: Any) -> tuple[Curved, tuple[np.ndarray, int, int]]:
     kept = nonzero_rows(rows.block, rows.curvatures)
-    return kept, (kept.block.moments(kept.curvatures), kept.block.X.n_values)
+    return kept, (kept.block.moments(kept.curvatures), kept.block.X.n_values, kept.block.n_rows)
 
 
 def _gram_product(rows: Curved, direction: np.ndarray) -> np.ndarray:

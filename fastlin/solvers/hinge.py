@@ -85,8 +85,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
     """Solve from `start`. Without a monitor, only as well as the rows' sampling error deserves."""
     data, reach, geometry = problem.data, start.reach, None
     if start.spread is not None and reach < math.inf:
-        spread = start.spread._replace(centre=0 * start.spread.centre) if data.sparse else start.spread
-        geometry = spread.geometry(problem.ridge / problem.C)
+        geometry = start.spread.geometry(problem)
     survey = _survey(problem, data.blocks, _survey_block, start.w, geometry)
     if not math.isfinite(survey.objective):
         raise OverflowError

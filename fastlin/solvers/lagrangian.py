@@ -83,7 +83,7 @@ class Lagrangian:
         self._typical = typical_dual(problem, objective)
         self._remembered: np.ndarray | None = None  # a running mean of past Hessians
         self._damping = 0.3
-        self._inner_steps, self._iterative_work = 0, 0.0
+        self._inner_steps, self._products, self._iterative_work = 0, 0, 0.0
         # Of more free rows than this, the Hessian takes only every `_thinning`-th.
         self._enough_rows, self._thinning = (
             max(2.5 * len(w), 0.3 * pass_cost(problem) / gram_row_cost(problem.data), 2000),
@@ -134,13 +134,15 @@ class Lagrangian:
             if self._remembered is not None:
                 hessian = hessian.damped(self._damping * self._remembered)
                 now *= 0.3
-                now += (1 - 0.3) * self._remembered
+                now += 0.7 * self._remembered
             self._remembered = now
         assert hessian is not None
         self.direction = -hessian.solve(self.gradient, 0.03)
         self.decrement = max(-float(self.gradient @ self.direction), 0.0)
         if isinstance(hessian, IterativeHessian):
-            self._iterative_work = hessian.products * 2 * (hessian.work + 8 * len(self.w))
+            # Long runs of short solves, too, earn a factorisation: stopping early is how they fail on bad scales.
+            self._products += hessian.products
+            self._iterative_work = max(hessian.products, self._products / 20) * 2 * (hessian.work + 8 * len(self.w))
 
     def _sums_ahead(self, with_gram: bool) -> list[Sum]:
         sums = list(self._checks)
@@ -167,7 +169,7 @@ class Lagrangian:
             self.centre, self._hessian = self._hessian.spread.centre, None
         self._churn += n_changed
         if self.centre is None:
-            self._hessian = IterativeHessian(problem, self.rows, scale)
+            self._hessian = IterativeHessian(problem, self.rows, scale, max(self._products / 2, 30))
             return
         known, rows = self._hessian, self.n_free / self._thinning
         dtype = self._gram_type

@@ -28,10 +28,6 @@ class Loss(NamedTuple):
     def dual_values(self, duals: np.ndarray) -> np.ndarray:
         return pointwise.dual_values(self.code, duals)
 
-    def gaps(self, margins: np.ndarray, duals: np.ndarray) -> np.ndarray:
-        """Each row's share of the duality gap: 0 where the dual variable is the slope."""
-        return self.values(margins) - self.dual_values(duals) + duals * margins
-
 
 LOGISTIC = Loss("log_loss", 0, 1.0)
 HINGE = Loss("hinge", 1, 1.0)

@@ -115,10 +115,7 @@ class MultinomialObjective:
         size = min(size, max(SAMPLED_PROBABILITIES / problem.width, 4 * data.n_columns))
         if size >= data.n_rows:
             return self._all_rows(point, exact)
-        geometry = None
-        if by_leverage:
-            spread = self.spread._replace(centre=0 * self.spread.centre) if data.sparse else self.spread
-            geometry = spread.geometry(problem.ridge / problem.C)
+        geometry = self.spread.geometry(problem) if by_leverage else None
         rows, total = point.rows.step(_with_leverage, geometry)
         rate = size / (total + 1e-300)
         return rows.map(_sampled, *self._for_products(point.w, exact), rate, problem.seed + self._renewals)

@@ -11,7 +11,7 @@ import numpy as np
 from fastlin._kernels import pointwise, products
 from fastlin.data.blocks import Blocks
 from fastlin.data.team import checkpoint
-from fastlin.solvers.hessian import Spread, factor_cost, gram_row_cost, solve_centred
+from fastlin.solvers.hessian import SINGLE_COLUMNS, Spread, factor_cost, gram_row_cost, solve_centred
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.problem import Problem, block_seed
 from fastlin.solvers.softmax import Sampled
@@ -75,7 +75,7 @@ def _row_masses(rows: Sampled) -> np.ndarray:
 
 
 def _gram_type(problem: Problem, spread: Spread) -> type:
-    return np.float32 if problem.data.n_columns >= 96 and spread.squares.max() < 1e30 else np.float64
+    return np.float32 if problem.data.n_columns >= SINGLE_COLUMNS and spread.squares.max() < 1e30 else np.float64
 
 
 def _pooled_gram(rows: Sampled, centre: np.ndarray, dtype: type, share: float, seed: int) -> np.ndarray:
