@@ -28,7 +28,7 @@ from fastlin import LinearSVC, LinearSVCCV, LogisticRegression, LogisticRegressi
 )
 def test_scikit_learn_checks(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:  # they compare predictions to 1e-7
-        estimator = clone(estimator).set_params(tol=None, max_iter=80, solver="newton")
+        estimator = clone(estimator).set_params(tol=None, max_iter=80)
     check(estimator)
 
 

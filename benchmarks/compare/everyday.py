@@ -11,7 +11,7 @@ import numpy as np
 from sklearn import linear_model, svm
 
 import fastlin
-from benchmarks.compare.cases import Case, generate
+from benchmarks.suite.cases import Case, generate
 
 
 def seconds(job: Callable[..., Any], *args: Any, budget: float = 0.5) -> float:

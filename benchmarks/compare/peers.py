@@ -21,18 +21,10 @@ from scipy.special import logsumexp
 from sklearn import linear_model, svm
 
 import fastlin
-from benchmarks.compare.cases import GRID, Case, generate
+from benchmarks.suite.cases import ACCURACY, GRID, Case, generate, ours
 
-ACCURACY = 1e-4
 TOLERANCES = [10 ** (-step / 2) for step in range(19)]
 DATA: dict[str, Any] = {}  # a forked worker finds X, y and the weights here
-
-
-def ours(case: Case, **options: Any) -> Any:
-    options = {"C": case.C, "l1_ratio": float("l1" in case.traits), "tol": ACCURACY, "fit_intercept": False, **options}
-    if case.loss == "logistic":
-        return fastlin.LogisticRegression(**options)
-    return fastlin.LinearSVC(loss=case.loss, **options)
 
 
 def peers(case: Case) -> dict[str, Any]:

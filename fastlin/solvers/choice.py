@@ -12,7 +12,7 @@ from fastlin.solvers.dual_ascent import ascend, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.losses import HINGE, LOGISTIC
-from fastlin.solvers.monitor import Monitor
+from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
 from fastlin.solvers.preconditioners import SharedGram
@@ -90,10 +90,12 @@ def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.nda
     try:
         with np.errstate(all="ignore"):  # a trial step may overflow; the line search rejects it
             while not monitor.done and names:
-                name = names.pop(0) if monitor.tol is not None or len(names) > 1 else names[0]
+                name = names[0]
                 if name not in monitor.solvers:
                     monitor.solvers.append(name)
-                SOLVERS[name](problem, monitor, warm, bool(names) and name != names[0])
+                SOLVERS[name](problem, monitor, warm, len(names) > 1)
+                if monitor.tol is not None or (len(names) > 1 and monitor.relative_gap > ROUNDING):
+                    del names[0]  # without a tol the budget is spent, by the last solver that can do any good
                 warm = monitor.weights if monitor.objective < monitor.null_objective else None
     except OverflowError:
         problem.data.check_finite()

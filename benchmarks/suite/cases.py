@@ -5,6 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+import fastlin
+
+ACCURACY = 1e-4
+
 
 class Case(NamedTuple):
     rows: int
@@ -50,6 +54,13 @@ GRID = [
     Case(500_000, 100_000, 8, C=1e-3, traits="rare"),
     Case(1_000_000, 1_000_000, 20, traits="float32"),
 ]
+
+
+def ours(case: Case, **options: Any) -> Any:
+    options = {"C": case.C, "l1_ratio": float("l1" in case.traits), "tol": ACCURACY, "fit_intercept": False, **options}
+    if case.loss == "logistic":
+        return fastlin.LogisticRegression(**options)
+    return fastlin.LinearSVC(loss=case.loss, **options)
 
 
 def _dense(case: Case, rng: np.random.Generator) -> np.ndarray:
