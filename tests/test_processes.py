@@ -60,7 +60,6 @@ def test_ctrl_c_stops_an_endless_fit_and_leaves_no_thread(model, classes):
     X, y = make(40_000, 20, classes)
     before = set(threading.enumerate())
     timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts out ignoring it
     with pytest.raises(KeyboardInterrupt):
         timer.start()
         model.set_params(tol=None, max_iter=10**5, n_jobs=2).fit(X, y)

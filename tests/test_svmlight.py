@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import zlib
 
 import numpy as np
@@ -225,6 +226,7 @@ def test_ctrl_c_on_a_stalled_pipe_leaves_no_threads():
 
         def feed_then_interrupt():
             sink.write(CLEAN * 400_000)
+            time.sleep(0.5)  # a signal that lands just before a blocking read is not seen until the read returns
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
         feeder = threading.Thread(target=feed_then_interrupt)
