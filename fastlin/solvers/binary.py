@@ -145,8 +145,9 @@ class BinaryObjective:
         return step
 
     def looseness(self) -> float:
-        """Only the sampled rows' duals move, so each moves that many times too far."""
-        return 1.5 * self.problem.data.n_rows / self.size if self._sampling else 2.0
+        """Only the sampled rows' duals move, so each moves that many times too far. A cheap try is worth the risk."""
+        dear = self._sampling and factored_cost(self.problem, self.size) > 0.5
+        return 1.5 * self.problem.data.n_rows / self.size if dear else 2.0
 
     def least_gap(self, point: Point, wanted: float) -> float:
         return 0.0
