@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from certified_oracles import LOSSES, estimator, make
 from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
 from fastlin.data.team import thread_count
@@ -35,6 +35,19 @@ def test_fits_in_threads_equal_serial_fits_and_restore_blas():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(weights, JOBS)) == serial
     assert threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_threads_of_blas_change_no_bit(loss, classes):
+    X, y = make(25_000, 30_000, classes, 0.0005)
+    results = []
+    for limit in (1, 3):
+        with threadpool_limits(limit):
+            model = estimator(loss, C=0.1, warm_start=True)
+            model.fit(X, y, np.linspace(1, 2, len(y))).set_params(C=0.2).fit(X, y, np.linspace(1, 2, len(y)))
+        results.append((model.coef_.tobytes(), model.objective_, model.duality_gap_))
+    assert results[0] == results[1] and model.solver_ == "dual_cd"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

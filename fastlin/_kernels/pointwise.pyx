@@ -7,46 +7,51 @@ import numpy as np
 from fastlin._kernels.elementary cimport log_normal
 from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.random cimport next_uniform, shuffle_runs
-from fastlin._kernels.tiles cimport sum_of
+from fastlin._kernels.rows cimport pointer
+from fastlin._kernels.tiles cimport MAX_TILE, sum_of
 
 
-def values(int loss, const double[::1] margins):
-    result = np.empty(margins.shape[0])
-    cdef double[::1] out = result
+ctypedef double (*RowFunction)(int loss, double x) noexcept nogil
+
+
+cdef inline void apply(RowFunction function, int loss, const double* given, Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i
+    for i in range(n):  # a constant lets the compiler vectorise the dear case
+        out[i] = function(LOGISTIC, given[i]) if loss == LOGISTIC else function(loss, given[i])
+
+
+cdef enum:
+    VALUES, SLOPES, CURVATURES, DUAL_VALUES
+
+
+def of_loss(int which, int loss, const double[::1] given):
+    """By number: the loss or its slope at margins, its curvature at slopes, or the dual objective at duals."""
+    cdef Py_ssize_t n = given.shape[0]
+    result = np.empty(n)
+    cdef double[::1] out = result
     with nogil:
-        for i in range(margins.shape[0]):
-            out[i] = loss_value(LOGISTIC, margins[i]) if loss == LOGISTIC else loss_value(loss, margins[i])
+        if which == VALUES:
+            apply(loss_value, loss, pointer(given), n, pointer(out))
+        elif which == SLOPES:
+            apply(loss_slope, loss, pointer(given), n, pointer(out))
+        elif which == CURVATURES:
+            apply(loss_curvature, loss, pointer(given), n, pointer(out))
+        else:
+            apply(dual_value, loss, pointer(given), n, pointer(out))
     return result
 
 
-def slopes(int loss, const double[::1] margins):
-    result = np.empty(margins.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
+def dot(const double[::1] a, const double[::1] b):
+    """Unlike BLAS's, it wakes no threads."""
+    cdef double terms[MAX_TILE]
+    cdef double result = 0
+    cdef Py_ssize_t start = 0, count, k
     with nogil:
-        for i in range(margins.shape[0]):
-            out[i] = loss_slope(LOGISTIC, margins[i]) if loss == LOGISTIC else loss_slope(loss, margins[i])
-    return result
-
-
-def curvatures(int loss, const double[::1] slopes):
-    result = np.empty(slopes.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(slopes.shape[0]):
-            out[i] = loss_curvature(loss, slopes[i])
-    return result
-
-
-def dual_values(int loss, const double[::1] duals):
-    result = np.empty(duals.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(duals.shape[0]):
-            out[i] = dual_value(LOGISTIC, duals[i]) if loss == LOGISTIC else dual_value(loss, duals[i])
+        while start < a.shape[0]:
+            count = min(<Py_ssize_t> MAX_TILE, a.shape[0] - start)
+            for k in range(count):
+                terms[k] = a[start + k] * b[start + k]
+            result, start = result + sum_of(terms, count), start + count
     return result
 
 

@@ -39,29 +39,35 @@ def limit_this_thread() -> list[tuple[Setter, int]]:
 
 
 class SerialBlas:
-    """The pools get their threads back when the last of the fits that overlap has ended."""
+    """A context that may nest. The pools get their threads back when the last of those that overlap has ended.
+
+    After a fork, entering it starts OpenBLAS's threads, which then spin. So work that needs no BLAS stays outside.
+    """
 
     def __init__(self) -> None:
         self._users, self._lock = 0, threading.Lock()
         self._pool_limits: list[tuple[Setter, int]] = []
+        self._thread_limits: dict[int, list[list[tuple[Setter, int]]]] = {}
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
-    def hold(self) -> list[tuple[Setter, int]]:
-        """Returns what `release` needs."""
+    def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
                 self._pool_limits = [(setter, library.get_num_threads()) for library, setter in _libraries()[0]]
                 for setter, _ in self._pool_limits:
                     setter(1)
             self._users += 1
-            return limit_this_thread()
+            self._thread_limits.setdefault(threading.get_ident(), []).append(limit_this_thread())
 
-    def release(self, limits: list[tuple[Setter, int]]) -> None:
+    def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
-            for setter, limit in limits + self._pool_limits * (self._users == 0):
+            held = self._thread_limits[threading.get_ident()]
+            for setter, limit in held.pop() + self._pool_limits * (self._users == 0):
                 setter(limit)
+            if not held:
+                del self._thread_limits[threading.get_ident()]
 
 
-BLAS = SerialBlas()
+SERIAL_BLAS = SerialBlas()

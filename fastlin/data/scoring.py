@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from fastlin._kernels import predict, scan, softmax
 from fastlin._kernels.rows import Matrix
+from fastlin.data.blas import SERIAL_BLAS
 from fastlin.data.block import tiles
 from fastlin.data.blocks import ALONE, THREADED_WORK
 from fastlin.data.dataset import not_finite_error, spans
@@ -27,7 +29,7 @@ def apply_model(
         raise ValueError(f"coef_ {coef.shape} and intercept_ {intercept.shape} do not suit X's {X.shape[1]} columns")
     if (X if isinstance(X, np.ndarray) else X.data).size * len(coef) < 2 * THREADED_WORK:
         return finish(_scores(as_matrix(X, ALONE, for_fit=False), coef, intercept, offsets, 0))
-    with Team(thread_count(n_jobs), blas=len(coef) > 1) as team:
+    with Team(thread_count(n_jobs), blas=len(coef) > 1) as team, SERIAL_BLAS if len(coef) > 1 else nullcontext():
         matrix = as_matrix(X, team, for_fit=False)
         height = max(min(2**18 // len(coef), 2**15), 256)  # so that scores are finished while they are in cache
         cuts = [

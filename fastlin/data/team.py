@@ -11,7 +11,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
-from fastlin.data.blas import BLAS, limit_this_thread
+from fastlin.data.blas import limit_this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,7 +49,10 @@ def checkpoint() -> None:
 
 
 class Team:
-    """The calling thread and `size - 1` workers, which start on first use and end with the `with` block."""
+    """The calling thread and `size - 1` workers, which start on first use and end with the `with` block.
+
+    With `blas`, the workers may call BLAS, so each limits its own threads there.
+    """
 
     def __init__(self, size: int, blas: bool = True) -> None:
         self.size = size
@@ -59,20 +62,14 @@ class Team:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     def __enter__(self) -> Self:
-        if self._blas:
-            self._limits = BLAS.hold()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.cancelled = True
-        try:
-            for _worker in self._workers:
-                self._jobs.put(None)
-            for worker in self._workers:
-                worker.join()
-        finally:
-            if self._blas:
-                BLAS.release(self._limits)
+        for _worker in self._workers:
+            self._jobs.put(None)
+        for worker in self._workers:
+            worker.join()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Apply `function` to each item, side by side. Results keep the order of the items."""

@@ -9,6 +9,8 @@ import numpy as np
 
 from fastlin._kernels import pointwise
 
+VALUES, SLOPES, CURVATURES, DUAL_VALUES = range(4)  # as in _kernels/pointwise.pyx
+
 
 class Loss(NamedTuple):
     name: str
@@ -16,17 +18,17 @@ class Loss(NamedTuple):
     dual_limit: float  # a dual variable lies between 0 and this, in units of C times the row's weight
 
     def values(self, margins: np.ndarray) -> np.ndarray:
-        return pointwise.values(self.code, margins)
+        return pointwise.of_loss(VALUES, self.code, margins)
 
     def slopes(self, margins: np.ndarray) -> np.ndarray:
         """Minus the derivatives."""
-        return pointwise.slopes(self.code, margins)
+        return pointwise.of_loss(SLOPES, self.code, margins)
 
     def curvatures(self, slopes: np.ndarray) -> np.ndarray:
-        return pointwise.curvatures(self.code, slopes)
+        return pointwise.of_loss(CURVATURES, self.code, slopes)
 
     def dual_values(self, duals: np.ndarray) -> np.ndarray:
-        return pointwise.dual_values(self.code, duals)
+        return pointwise.of_loss(DUAL_VALUES, self.code, duals)
 
 
 LOGISTIC = Loss("log_loss", 0, 1.0)
