@@ -3,7 +3,8 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
-from fastlin._kernels.rows cimport prefetch
+from fastlin._kernels.rows cimport Row, Rows, column, prefetch, prefetch_bytes, value
+from fastlin._kernels.tiles cimport fetch_row
 
 
 cdef inline double shrunk(double w, double slope, double curvature, double threshold) noexcept nogil:
@@ -32,6 +33,27 @@ def sweep_gram(
                         gradient[k] += move * hessian[j, k]
 
 
+cdef struct Entry:  # of a copied column; solvers/column_store.py has the matching dtype
+    float value
+    int32_t row
+
+
+def copy_columns(Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, Entry[::1] entries, int first):
+    """Append each value whose column has a place (not -1) to that place's list, with its row counted from `first`."""
+    cdef Py_ssize_t i, k, at
+    cdef int32_t place
+    cdef Row row
+    with nogil:
+        for i in range(X.n_rows):
+            row = fetch_row(X, i)
+            for k in range(row.length):
+                place = places[column(X, row, k)]
+                if place >= 0:
+                    at = ends[place]
+                    ends[place], entries[at] = at + 1, Entry(<float> value(X, row, k), <int32_t> (first + i))
+                    prefetch(&entries[at] + 8)
+
+
 cdef struct Term:  # one weight of the working set; solvers/columns.py has the matching dtype
     Py_ssize_t start, stop  # of its column's entries
     double weight, origin  # now, and where the model was made
@@ -45,80 +67,82 @@ cdef struct Term:  # one weight of the working set; solvers/columns.py has the m
 cdef class Columns:
     """Columns one after another, each value times the root of its row's curvature, and the rows that they are in."""
 
-    cdef float[::1] values
-    cdef int32_t[::1] rows
-    cdef double ridge, lasso
+    cdef Entry[::1] entries
+    cdef double ridge
+    cdef public double lasso
 
-    def __init__(self, values, rows, ridge, lasso):
-        self.values, self.rows, self.ridge, self.lasso = values, rows, ridge, lasso
+    def __init__(self, entries, ridge, lasso):
+        self.entries, self.ridge, self.lasso = entries, ridge, lasso
 
-    def fill(
-        self, Term[::1] terms, const Py_ssize_t[::1] sources, const float[::1] values, const int32_t[::1] rows,
-        const double[::1] roots,
-    ):
+    def fill(self, Term[::1] terms, const Py_ssize_t[::1] sources, const Entry[::1] entries, const double[::1] roots):
         """Copy each term's column from `sources` on, less the rows whose root is 0.
 
         Sets `stop`, `total`, and `curvature` as it is about 0.
         """
         cdef Py_ssize_t j, k, at
         cdef double first, second, root, x
-        cdef float* kept_values = &self.values[0]
-        cdef int32_t* kept_rows = &self.rows[0]
+        cdef Entry* kept = &self.entries[0]
         with nogil:
             for j in range(terms.shape[0]):
                 first, second, at = 0, 0, terms[j].start
                 for k in range(sources[j], sources[j] + terms[j].stop - at):
-                    root = roots[rows[k]]
-                    kept_values[at], kept_rows[at] = <float> (root * values[k]), rows[k]
-                    x = kept_values[at]
+                    root = roots[entries[k].row]
+                    kept[at].value, kept[at].row = <float> (root * entries[k].value), entries[k].row
+                    x = kept[at].value
                     first, second, at = first + root * x, second + x * x, at + (root != 0)
                 terms[j].stop, terms[j].total, terms[j].curvature = at, first, second
 
     cdef inline double dot(self, const Term* term, const double* pulls) noexcept nogil:
-        cdef const float* values = &self.values[0]
-        cdef const int32_t* rows = &self.rows[0]
+        cdef const Entry* entries = &self.entries[0]
         cdef double a = 0, b = 0, c = 0, d = 0
         cdef Py_ssize_t k = term.start
         while k + 4 <= term.stop:
-            a, b = a + values[k] * pulls[rows[k]], b + values[k + 1] * pulls[rows[k + 1]]
-            c, d = c + values[k + 2] * pulls[rows[k + 2]], d + values[k + 3] * pulls[rows[k + 3]]
+            a += entries[k].value * pulls[entries[k].row]
+            b += entries[k + 1].value * pulls[entries[k + 1].row]
+            c += entries[k + 2].value * pulls[entries[k + 2].row]
+            d += entries[k + 3].value * pulls[entries[k + 3].row]
             k += 4
         for k in range(k, term.stop):
-            a += values[k] * pulls[rows[k]]
+            a += entries[k].value * pulls[entries[k].row]
         return a + b + c + d
 
     cdef inline void add(self, const Term* term, double scale, double* pulls) noexcept nogil:
-        cdef const float* values = &self.values[0]
-        cdef const int32_t* rows = &self.rows[0]
+        cdef const Entry* entries = &self.entries[0]
         cdef Py_ssize_t k = term.start, stop = term.stop
         while k + 4 <= stop:
-            pulls[rows[k]] += scale * values[k]
-            pulls[rows[k + 1]] += scale * values[k + 1]
-            pulls[rows[k + 2]] += scale * values[k + 2]
-            pulls[rows[k + 3]] += scale * values[k + 3]
+            pulls[entries[k].row] += scale * entries[k].value
+            pulls[entries[k + 1].row] += scale * entries[k + 1].value
+            pulls[entries[k + 2].row] += scale * entries[k + 2].value
+            pulls[entries[k + 3].row] += scale * entries[k + 3].value
             k += 4
         for k in range(k, stop):
-            pulls[rows[k]] += scale * values[k]
+            pulls[entries[k].row] += scale * entries[k].value
 
-    def sweep(self, Term[::1] terms, const Py_ssize_t[::1] order, double[::1] pulls, double imbalance, double bound):
+    def sweep(
+        self, Term[::1] terms, double bound, double boost, double caution, const Py_ssize_t[::1] order,
+        double[::1] pulls,
+    ):
         """One step for each of terms[order]. The intercept follows at its optimum.
 
-        `pulls` are the changes of the rows' slopes, each over its root, and `imbalance` is the intercept's slope.
+        `pulls` are the changes of the rows' slopes, each over its root, and last the intercept's slope. They move
+        `boost` times as far as a step says, and `caution` shortens steps.
         With a `bound` a little under the L1 weight, steps only bring in the slopes that are as far over it.
-        Returns the new imbalance, the model's fall, and the largest change of a weight's own slope.
+        Returns the model's fall, and the largest change of a weight's own slope.
         """
         cdef Py_ssize_t at
-        cdef double slope, curvature, move, fall = 0, violation = 0
-        cdef const float* values = &self.values[0]
-        cdef const int32_t* rows = &self.rows[0]
+        cdef double slope, curvature, move, fall = 0, violation = 0, imbalance = pulls[pulls.shape[0] - 1]
+        cdef const Entry* entries = &self.entries[0]
         cdef Term* term
+        cdef const Term* following
         with nogil:
             for at in range(order.shape[0]):
                 term = &terms[order[at]]
                 if at + 2 < order.shape[0]:
                     prefetch(&terms[order[at + 2]])
-                    prefetch(values + terms[order[at + 1]].start)
-                    prefetch(rows + terms[order[at + 1]].start)
+                    following = &terms[order[at + 1]]
+                    prefetch_bytes(
+                        <const char*> (entries + following.start), (following.stop - following.start) * sizeof(Entry)
+                    )
                 slope = term.slope + self.dot(term, &pulls[0]) - term.mean * imbalance
                 if bound > 0:
                     curvature = term.curvature
@@ -126,12 +150,13 @@ cdef class Columns:
                     term.weight += move
                 else:
                     slope += self.ridge * term.weight + term.damping * (term.weight - term.origin)
-                    curvature, move = term.curvature + self.ridge + term.damping, -term.weight
+                    curvature, move = caution * term.curvature + self.ridge + term.damping, -term.weight
                     term.weight = shrunk(term.weight, slope, curvature, self.lasso)
                     move += term.weight
                 term.fall = curvature * move * move / 2
                 if move != 0:
                     fall, violation = fall + term.fall, max(violation, fabs(curvature * move))
-                    imbalance += move * term.total
-                    self.add(term, move, &pulls[0])
-        return imbalance, fall, violation
+                    imbalance += boost * move * term.total
+                    self.add(term, boost * move, &pulls[0])
+        pulls[pulls.shape[0] - 1] = imbalance
+        return fall, violation

@@ -1,6 +1,5 @@
 """Products of a block of rows with matrices, and the copies that let BLAS do them."""
 from cython cimport floating
-from libc.stdint cimport int32_t
 
 from fastlin._kernels.rows cimport Row, Rows, column, is_dense, is_packed, value
 from fastlin._kernels.tiles cimport fetch_row
@@ -81,20 +80,3 @@ def add_transposed(Rows X, Py_ssize_t start, const double[:, ::1] R, double[:, :
     with nogil:
         for r in range(R.shape[0]):
             add_outer(X, fetch_row(X, start + r), &R[r, 0], R.shape[1], &out[0, 0], squared)
-
-
-def copy_columns(
-    Rows X, const int32_t[::1] places, Py_ssize_t[::1] ends, float[::1] values, int32_t[::1] rows, int first
-):
-    """Append each value whose column has a place (not -1) to that place's list, with its row counted from `first`."""
-    cdef Py_ssize_t i, k, at
-    cdef int32_t place
-    cdef Row row
-    with nogil:
-        for i in range(X.n_rows):
-            row = fetch_row(X, i)
-            for k in range(row.length):
-                place = places[column(X, row, k)]
-                if place >= 0:
-                    at = ends[place]
-                    ends[place], values[at], rows[at] = at + 1, <float> value(X, row, k), <int32_t> (first + i)

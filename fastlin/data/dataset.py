@@ -106,6 +106,12 @@ def _with_totals(value: Any, function: Callable[..., Block], n_classes: int, *ar
     return block, (block.n_rows, block.X.n_values, class_totals(block, n_classes))
 
 
+def equal_spans(ends: np.ndarray, count: int) -> list[slice]:
+    """Cut items into spans of equal cost, some perhaps empty. `ends` is the running total of their costs."""
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) // count).tolist() if count > 1 else []
+    return [slice(*cut) for cut in pairwise([0, *cuts, len(ends)])]
+
+
 def spans(X: Matrix, threads: int, width: int = 1) -> list[tuple[int, int]]:
     """Cut rows into spans of equal work: one for each thread, or more if they would be too long."""
     work = X.n_values + ROW_WORK * X.n_rows

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from fastlin._kernels import passes, rows
+from fastlin._kernels import rows
 from fastlin.data import scoring
 from fastlin.data.block import Block, densified
 from fastlin.data.dataset import Dataset
 from fastlin.data.sources import Training
 from fastlin.data.svmlight import SvmlightFile
+from fastlin.solvers.binary import total_loss
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.softmax import evaluate_classes
 
@@ -86,7 +87,7 @@ def mean_score(data: Dataset, total: Callable[[Block, np.ndarray], float]) -> Sc
 def minus_log_loss(block: Block, weights: np.ndarray) -> float:
     if weights.ndim > 1:
         return -evaluate_classes(block, weights, None, False)[1][0]
-    return -passes.evaluate(block.X, block.labels, block.weights, block.offsets, LOGISTIC.code, weights)
+    return -total_loss(block, LOGISTIC, weights)
 
 
 def hits(block: Block, weights: np.ndarray) -> float:

@@ -50,6 +50,10 @@ def evaluate_block(
     return Evaluated(block, scores, leverage), (value, gradient)
 
 
+def total_loss(block: Block, loss: Loss, w: np.ndarray) -> float:
+    return passes.evaluate(block.X, block.labels, block.weights, block.offsets, loss.code, w)
+
+
 def sample_size(problem: Problem) -> float:
     """Enough rows to steer by, and more while they cost little beside a pass."""
     data, row_cost = problem.data, gram_row_cost(problem.data)
@@ -64,6 +68,8 @@ def factored_cost(problem: Problem, rows: float) -> float:
 
 class BinaryObjective:
     """With `factored` False the Newton systems are solved by conjugate gradients, until that proves dearer."""
+
+    _regained = 0.0  # see `tighten`
 
     def __init__(self, problem: Problem, factored: bool) -> None:
         self.problem, self.factored = problem, factored
@@ -163,7 +169,7 @@ class BinaryObjective:
         if problem.intercept or plain > wanted:
             rows = self.rows.map(_movable, problem.loss, point.w)
             mover = BinaryMover(problem, rows, self._dual_system(point, rows, plain, wanted))
-            gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted)
+            gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted, self._regained)
             moved = mover.rows
 
         def duals(n_rows: int) -> np.ndarray:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from fastlin._kernels import lasso, products, scan
+from fastlin._kernels import lasso, scan
 from fastlin.data.block import Block
+from fastlin.solvers.lanes import Lanes
 from fastlin.solvers.problem import Problem
 
-TRUSTED_MOVE = 3.0  # of a score, by one weight on its own
-FORCING = 0.15  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
+ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
+TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
+FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
 FAINT = 0.05  # the share of all curvature that a model may do without
 
 
@@ -28,12 +30,13 @@ class ColumnStore:
         self._blocks: list[Block] = data.blocks.collect(lambda block: block)
         self._counts = data.blocks.collect(_column_counts)
         self.places = np.full(data.n_columns, -1, np.intp)
-        self.starts, self.values, self.rows = np.zeros(1, np.intp), np.empty(1, np.float32), np.empty(1, np.int32)
+        self.starts, self.entries = np.zeros(1, np.intp), np.empty(1, ENTRY)
         self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
         self.trusted_move, self.faint, self.forcing = TRUSTED_MOVE, FAINT, FORCING
-        self._whole_steps = 0
+        self._whole_steps, self.lanes = 0, Lanes(data.team)
         self.aim: np.ndarray | None = None  # where the last step led
-        self._scratch = np.empty(0, np.float32), np.empty(0, np.int32)
+        self.last_fall = np.inf  # of the model, along that step
+        self._scratch = np.empty(0, ENTRY)
 
     def note_arrival(self, w: np.ndarray) -> None:
         """Be bolder if the last step was taken whole. If it was cut, the model left out too much."""
@@ -46,28 +49,28 @@ class ColumnStore:
 
     def scratch(self, size: int) -> lasso.Columns:
         """Room for so many entries. Each call hands out the same memory, since fresh pages are slow."""
-        if size >= len(self._scratch[0]):
-            self._scratch = np.empty(2 * size + 1, np.float32), np.empty(2 * size + 1, np.int32)
-        return lasso.Columns(*self._scratch, self._problem.ridge, self._problem.lasso)
+        if size >= len(self._scratch):
+            self._scratch = np.empty(max(2 * size, self.starts[-1]) + 1, ENTRY)
+        return lasso.Columns(self._scratch, self._problem.ridge, self._problem.lasso)
 
     def gather(self, starts: np.ndarray, stops: np.ndarray) -> sp.csc_array:
         """These stretches of the scratch memory, as columns."""
         ends = np.append(0, (stops - starts).cumsum())
-        entries = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts)
-        values, rows = (array[entries] for array in self._scratch)
-        return sp.csc_array((values.astype(float), rows, ends), (self._problem.data.n_rows, len(starts)))
+        entries = self._scratch.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts))
+        shape = self._problem.data.n_rows, len(starts)
+        return sp.csc_array((entries["value"].astype(float), entries["row"].astype(np.intp), ends), shape)
 
     def add(self, wanted: np.ndarray) -> None:
-        problem, new = self._problem, wanted[self.places[wanted] < 0]
+        problem, team, new = self._problem, self._problem.data.team, wanted[self.places[wanted] < 0]
         counts = np.array([counts[new] for counts in self._counts])
         lengths, used = counts.sum(axis=0), self.starts[-1]
         self.places[new] = len(self.starts) - 1 + np.arange(len(new))
         self.starts = np.append(self.starts, used + lengths.cumsum())
-        if self.starts[-1] >= len(self.values):
+        if self.starts[-1] >= len(self.entries):
             room = min(4 * self.starts[-1], sum(int(counts.sum()) for counts in self._counts)) + 1
-            values, rows = np.empty(room, np.float32), np.empty(room, np.int32)
-            values[:used], rows[:used] = self.values[:used], self.rows[:used]
-            self.values, self.rows = values, rows
+            entries = np.empty(room, ENTRY)
+            entries[:used] = self.entries[:used]
+            self.entries = entries
         order = np.full(len(self.places), -1, np.int32)
         order[new] = np.arange(len(new))
         starts = self.starts[-len(new) - 1 : -1]
@@ -75,12 +78,12 @@ class ColumnStore:
         firsts = np.cumsum([0] + [block.n_rows for block in self._blocks])
 
         def copy(b: int) -> None:
-            products.copy_columns(self._blocks[b].X, order, ends[b], self.values, self.rows, firsts[b])
+            lasso.copy_columns(self._blocks[b].X, order, ends[b], self.entries, firsts[b])
 
-        problem.data.team.map(copy, range(len(self._blocks)))
-        self.values[self.starts[-1]] = 0  # so that an empty last column has something to reduce
-        stored = self.values[: self.starts[-1] + (lengths[-1] == 0)]
-        highs, lows = np.maximum.reduceat(stored, starts).astype(float), np.minimum.reduceat(stored, starts)
+        team.map(copy, range(len(self._blocks)))
+        self.entries[self.starts[-1]] = 0  # so that an empty last column has something to reduce
+        stored = self.entries["value"][: self.starts[-1] + (lengths[-1] == 0)]
+        highs, lows = np.array(team.map(lambda end: end.reduceat(stored, starts), (np.maximum, np.minimum)), float)
         centred = problem.intercept & (lengths == problem.data.n_rows)
         self.reaches = np.append(self.reaches, np.where(centred, highs - lows, np.maximum(highs, -lows)))
         if not np.isfinite(self.reaches).all():

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from itertools import count, pairwise
+from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlin._kernels import pointwise
 from fastlin.data.blocks import THREADED_WORK
-from fastlin.data.team import checkpoint
+from fastlin.data.dataset import equal_spans
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
-FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, twice as many as are not zero
+FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, three times as many as are not zero
 EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, every so many sweeps
 MOMENTUM = 0.65
 HOT = 0.7  # of a sweep's cost, spent on the weights that gain most
 SLOW = 0.3  # a sweep that gains more than this share of the last one's gain calls for those aids
 MAX_SWEEPS = 300
-SWEEP_VALUES = 2**25  # in one kernel call
+AHEAD = 5  # columns copied for each one that is needed now
+LANE_WEIGHTS = 200  # fewer are too alike to share among threads
 
 FIELDS = ("weight", "origin", "slope", "total", "mean", "curvature", "damping", "fall")
 TERM = np.dtype([("start", np.intp), ("stop", np.intp), *((name, float) for name in FIELDS)])
@@ -42,7 +44,7 @@ class ColumnModel:
         problem: Problem,
         store: ColumnStore,
         curvatures: np.ndarray,
-        coupling: tuple[np.ndarray, np.ndarray] | None,
+        coupling: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self.problem, self._store, self._coupling = problem, store, coupling
         self._roots = np.sqrt(curvatures if coupling is None else np.maximum(curvatures, 1e-200))
@@ -64,7 +66,7 @@ class ColumnModel:
             step[chosen.columns, k] = chosen.terms["origin"] - chosen.terms["weight"]
         step[-1] = -self._intercepts
         if violation is None:
-            self._store.aim = w - step.reshape(w.shape)
+            self._store.aim, self._store.last_fall = w - step.reshape(w.shape), self._fall
         return step.reshape(w.shape)
 
     def _working_set(self, W: np.ndarray, G: np.ndarray) -> np.ndarray:
@@ -73,11 +75,11 @@ class ColumnModel:
         sizes, in_use = np.abs(G[:-1]).ravel(), np.flatnonzero(W[:-1].ravel() != 0)
         sizes[in_use] = np.inf
         candidates = np.flatnonzero(sizes > 0.6 * lasso)
-        size = len(in_use) + max(2 * len(in_use), FIRST_WEIGHTS * width)
+        size = len(in_use) + max(3 * len(in_use), FIRST_WEIGHTS * width)
         working = _largest(candidates[sizes[candidates] > 0.9 * lasso], sizes, size)
         missing = store.places[working // width] < 0
         if (sizes[working[missing]] > lasso).any():  # each copy reads all of X, so take likely columns too
-            store.add(_distinct(_largest(candidates, sizes, 5 * size) // width))
+            store.add(_distinct(_largest(candidates, sizes, AHEAD * size) // width))
             return working
         return working[~missing]
 
@@ -108,9 +110,10 @@ class ColumnModel:
             terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / store.trusted_move
             self._chosen.append(Chosen(columns, terms, costs))
         self._intercept_slopes, self._intercepts = G[-1].copy(), np.zeros(width)
-        self._pulls = np.zeros(self._roots.shape)  # the roots of the rows' curvatures times the moves of their scores
+        # The roots of the rows' curvatures times the moves of their scores, and last the intercept's slope.
+        self._pulls = np.zeros((width, self._roots.shape[1] + 1))
         self._mean_moves = np.zeros(self._roots.shape[1])  # over the classes, by their probabilities
-        self.fall, self._sweeps = 0.0, 0
+        self._fall, self._sweeps = 0.0, 0
         self._falls: list[float] = []
         self._before: list[np.ndarray] = []
 
@@ -119,34 +122,36 @@ class ColumnModel:
         if self._coupling is not None:
             roots = np.sqrt(without_faint_rows(roots**2, store.faint / 10))
         parts = team.size if lengths.sum() > THREADED_WORK else 1
-        cuts = [0, *np.searchsorted(lengths.cumsum(), lengths.sum() * np.arange(1, parts) / parts), len(terms)]
-        spans = [slice(*cut) for cut in pairwise(cuts)]
-        team.map(lambda span: self._columns.fill(terms[span], sources[span], store.values, store.rows, roots), spans)
+        team.map(
+            lambda span: self._columns.fill(terms[span], sources[span], store.entries, roots),
+            equal_spans(lengths.cumsum(), parts),
+        )
 
     def _descend(self) -> None:
         for sweeps in range(1, MAX_SWEEPS):
             fall, _ = self._sweep(0.0)
-            self.fall += fall
-            if sweeps * fall <= self._store.forcing * self.fall:
+            self._fall += fall
+            if sweeps * fall <= self._store.forcing * self._fall:
                 return
 
     def _polish(self, violation: float) -> None:
-        """Only the mean violation has to fall that far: a second stage pushes the largest ones back inside."""
+        """Aim `violation` inside the L1 bound. Only the mean need be that near: a second stage pushes the rest in."""
         problem = self.problem
         for chosen in self._chosen:
             chosen.terms["damping"] = 0
         terms = [chosen.terms for chosen in self._chosen]
+        self._columns.lasso = problem.lasso - (0 if problem.ridge else violation)
         size = sum(float(np.abs(part["weight"]).sum()) for part in terms)
         resting = not problem.ridge and not self._sweeps and self._push <= 2 * violation * size
         for _ in range(0 if resting else MAX_SWEEPS):
             fall, worst = self._sweep(0.0)
             mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
-            if worst <= violation or fall < 1e-26 * self.fall:
+            if worst <= violation or fall < 1e-26 * self._fall:
                 return
             if mean <= violation * size and self._sweeps % EXACT_EVERY:  # an exact solve's moves are not in the mean
                 break
-        for _ in range(0 if problem.ridge else 12):
-            fall, worst = self._sweep(problem.lasso - violation)
+        for _ in range(0 if problem.ridge else 20):
+            fall, worst = self._sweep(problem.lasso - 2 * violation)
             if worst == 0:
                 return
 
@@ -157,21 +162,24 @@ class ColumnModel:
         if not bound:
             self._coast()
         for k, chosen in enumerate(self._chosen):
-            roots, pulls = self._roots[k], self._pulls[k]
+            roots, pulls = self._roots[k], self._pulls[k, :-1]
             if self._coupling is not None:  # the other classes' moves act on this one's slopes
                 weighted, probabilities = self._coupling[0][k], self._coupling[1][k]
                 self._mean_moves -= probabilities * pulls / roots
                 others = weighted * self._mean_moves / roots
                 pulls -= others
-            imbalance = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
+            self._pulls[k, -1] = self._intercept_slopes[k] + pulls @ roots if self.problem.intercept else 0.0
             if self._sweeps % EXACT_EVERY == 0 and self._is_slow() and not bound:
-                imbalance, part, violation = self._solve_restless(chosen, pulls, imbalance)
+                part, violation = self._solve_restless(chosen, self._pulls[k])
+                if part:
+                    self._before = []  # that move is complete, so coasting must not repeat it
                 fall, worst = fall + part, max(worst, violation)
-            imbalance, part, violation = self._sweep_class(chosen, pulls, imbalance, bound)
+            part, violation = self._sweep_class(chosen, self._pulls[k], bound)
             fall, worst = fall + part, max(worst, violation)
             if self.problem.intercept:
-                self._intercepts[k] -= imbalance / self._masses[k]
-                pulls -= imbalance / self._masses[k] * roots
+                move = -self._pulls[k, -1] / self._masses[k]
+                self._intercepts[k] += move
+                pulls += move * roots
             if self._coupling is not None:
                 pulls += others
                 self._mean_moves += probabilities * pulls / roots
@@ -185,45 +193,65 @@ class ColumnModel:
         """Go on by a share of the last sweep's move: slow directions stay the same from sweep to sweep."""
         state = [self._pulls, self._mean_moves, self._intercepts, *(chosen.terms["weight"] for chosen in self._chosen)]
         before, self._before = self._before, [part.copy() for part in state]
-        if self._is_slow() and self._falls[-1] < 1.5 * self._falls[-2]:
+        if before and self._is_slow() and self._falls[-1] < 1.5 * self._falls[-2]:
             for part, earlier in zip(state, before, strict=True):
                 part += MOMENTUM * (part - earlier)
 
-    def _solve_restless(self, chosen: Chosen, pulls: np.ndarray, imbalance: float) -> tuple[float, float, float]:
+    def _solve_restless(self, chosen: Chosen, pulls: np.ndarray) -> tuple[float, float]:
         """Minimise exactly over the weights that gained most, which ill-conditioning keeps moving for ever."""
         problem, terms = self.problem, chosen.terms
         block = _largest(np.flatnonzero(terms["fall"] > 0), terms["fall"], EXACT_WEIGHTS)
         part = terms[block]
         if len(block) < 2 or part["fall"].sum() < 0.7 * terms["fall"].sum():
-            return imbalance, 0.0, 0.0
+            return 0.0, 0.0
         columns = self._store.gather(part["start"], part["stop"])
         hessian = (columns.T @ columns).toarray(order="C") - np.outer(part["mean"], part["total"])
         np.fill_diagonal(hessian, part["curvature"] + problem.ridge + part["damping"])
         weights = part["weight"].copy()
-        slopes = part["slope"] + pulls @ columns - part["mean"] * imbalance + problem.ridge * weights
+        slopes = part["slope"] + pulls[:-1] @ columns - part["mean"] * pulls[-1] + problem.ridge * weights
         slopes += part["damping"] * (weights - part["origin"])
-        terms["weight"][block] = solved = solve_lasso(hessian, slopes, weights, np.full(len(block), problem.lasso))
+        terms["weight"][block] = solved = solve_lasso(
+            hessian, slopes, weights, np.full(len(block), self._columns.lasso)
+        )
         moves = solved - weights
-        pulls += columns @ moves
-        return imbalance + part["total"] @ moves, moves @ hessian @ moves / 2, np.abs(hessian @ moves).max()
+        pulls[:-1] += columns @ moves
+        pulls[-1] += part["total"] @ moves
+        return moves @ hessian @ moves / 2, np.abs(hessian @ moves).max()
 
-    def _sweep_class(
-        self, chosen: Chosen, pulls: np.ndarray, imbalance: float, bound: float
-    ) -> tuple[float, float, float]:
+    def _sweep_class(self, chosen: Chosen, pulls: np.ndarray, bound: float) -> tuple[float, float]:
         """Every weight, but first those that gained most for their cost: nearly equal columns need many steps."""
         terms, costs = chosen.terms, chosen.costs
-        total, fall, worst = int(costs.sum()), 0.0, 0.0
-        rates = terms["fall"] / costs
-        hot = np.flatnonzero(rates > terms["fall"].sum() / max(total, 1))
-        repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30) if len(hot) and self._is_slow() else 0
-        for order in (np.tile(hot, repeats), np.arange(len(terms))):
-            pointwise.shuffle(order, next(self._seeds))
-            for piece in np.array_split(order, 1 + total // SWEEP_VALUES) if total > SWEEP_VALUES else (order,):
-                checkpoint()
-                imbalance, part, violation = self._columns.sweep(terms, piece, pulls, imbalance, bound)
-                fall, worst = fall + part, max(worst, violation)
-            worst *= len(order) == len(terms)
-        return imbalance, fall, worst
+        total, hot_fall = int(costs.sum()), 0.0
+        if self._is_slow():
+            hot = np.flatnonzero(terms["fall"] / costs > terms["fall"].sum() / max(total, 1))
+            repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30)
+            hot_fall = self._visit(chosen, hot, repeats, pulls, bound)[0]
+        fall, worst = self._visit(chosen, np.arange(len(terms)), 1, pulls, bound)
+        return hot_fall + fall, worst
+
+    def _visit(
+        self, chosen: Chosen, which: np.ndarray, repeats: int, pulls: np.ndarray, bound: float
+    ) -> tuple[float, float]:
+        """Step each of these weights so many times, in random order. A weight keeps to one lane."""
+        if repeats == 0 or len(which) == 0:
+            return 0.0, 0.0
+        lanes = self._store.lanes
+        pointwise.shuffle(which, next(self._seeds))
+        ends = chosen.costs[which].cumsum()
+        work = 2 * repeats * int(ends[-1])
+        width = lanes.worthwhile(work, pulls) if len(which) >= LANE_WEIGHTS else 1
+        parts = lanes.pieces(work, pulls, width)
+        if repeats == 1:
+            pieces = [which[span] for span in equal_spans(ends, parts)]
+        else:
+            shares = [np.tile(which[span], repeats) for span in equal_spans(ends, width)]
+            for share in shares:
+                pointwise.shuffle(share, next(self._seeds))
+            rounds = zip(*(np.array_split(share, parts // width) for share in shares), strict=True)
+            pieces = [piece for side_by_side in rounds for piece in side_by_side]
+        kernel = partial(self._columns.sweep, chosen.terms, bound, width, lanes.caution(width))
+        falls, violations = zip(*lanes.run(kernel, [(piece,) for piece in pieces], pulls, width), strict=True)
+        return sum(falls), max(violations)
 
 
 def _largest(indices: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:

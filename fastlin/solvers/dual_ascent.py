@@ -3,34 +3,28 @@
 It maximises C * sum(weight * dual_value(a)) - |v|^2 / 2, with v = C * sum(weight * a * y * x), a row at a time.
 An intercept adds the constraint t = C * sum(weight * a * y) = 0. Its multiplier b is the intercept: sweeps use
 b + rho * t, and then b += rho * t.
-
-Threads sweep their own rows with their own copies of v, which are averaged after each round.
 """
 
 from __future__ import annotations
 
 import math
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from fastlin._kernels import dual, pointwise, scan
 from fastlin.data.block import Block
-from fastlin.data.dataset import BLOCK_WORK
 from fastlin.solvers.dual_bounds import prove, row_dual_values, starting_point
 from fastlin.solvers.hessian import CALL_COST
+from fastlin.solvers.lanes import CACHED_VALUES, Lanes
+from fastlin.solvers.linear import inner
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 
-MAX_LANES = 4  # beyond this, what each thread misses of the others' moves costs more sweeps than it saves
-CACHED_VALUES = 2**17  # doubles that stay close to a core
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
-
-CAUTION = 1.15  # how much shorter each further thread makes the steps
-ROUND_WORK = 4  # the least work in a round, over what averaging the copies costs
 STEP_WORK = 20  # what a step costs besides its row, in values read
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
@@ -59,13 +53,9 @@ class Sweeper:
         self._multiplier = w[-1] - self._ascent.constant * imbalance  # so that w[-1] is always b + rho * t
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
-        self._copies: list[np.ndarray] = []
+        self.lanes = Lanes(data.team)
         self._budget = 0  # visits in one call, when rows are few; it grows, so that a small max_iter means few sweeps
-        self._safe, self._restless = False, self.order[:0]
-
-    def distrust_threads(self) -> None:
-        """From now on, take steps that are safe however alike the threads' rows are."""
-        self._safe = True
+        self._restless = self.order[:0]
 
     def sweep(self, enough: float) -> tuple[float, int]:
         """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
@@ -86,8 +76,7 @@ class Sweeper:
             visits += len(repeats)
             self._visit(repeats, 1, 1)
         work = len(self.order) * self._length * self.problem.width
-        lanes = max(min(self.problem.data.team.size, MAX_LANES, int(work / (2 * CALL_COST + 4 * w.size))), 1)
-        order, met, gaps, unrest = self._visit(self.order, self._run, lanes)
+        order, met, gaps, unrest = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
         if self.problem.loss != LOGISTIC:
             self.order = order
             self._ascent.settle(len(order), unrest)
@@ -96,7 +85,7 @@ class Sweeper:
         return gaps, visits
 
     def _prepared(self, lanes: int) -> dual.Ascent:
-        self._ascent.boost, self._ascent.caution = lanes, lanes if self._safe else CAUTION ** (lanes - 1)
+        self._ascent.boost, self._ascent.caution = lanes, self.lanes.caution(lanes)
         return self._ascent
 
     def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float]:
@@ -104,36 +93,17 @@ class Sweeper:
         w, ascent = self.w, self._prepared(lanes)
         pointwise.shuffle(order, next(self._seeds), run)
         work, met = len(order) * self._length * self.problem.width, np.empty(len(order), np.float32)
-        rounds = 1 + int(work / (lanes * BLOCK_WORK / 4))
-        if lanes > 1:
-            rounds = max(rounds, int(min(work / (ROUND_WORK * (CALL_COST + 2 * w.size)), 8)))
         kernel = partial(dual.sweep if w.ndim == 1 else dual.sweep_classes, self.whole.X, ascent)
-        if rounds * lanes == 1:
-            active, gaps, unrest = kernel(order, met, w)
-            return order[:active], met[:active], gaps, unrest
-        self._copies += [np.empty_like(w) for _ in range(lanes - 1 - len(self._copies))]
-        copies = [w, *self._copies[: lanes - 1]]
-        for copy in copies[1:]:
-            np.copyto(copy, w)
-        pieces = list(zip(np.array_split(order, rounds * lanes), np.array_split(met, rounds * lanes), strict=True))
-        results = []
-        for first in range(0, len(pieces), lanes):
-            jobs = [(*piece, copy) for piece, copy in zip(pieces[first : first + lanes], copies, strict=True)]
-            results += self.problem.data.team.map(lambda job: kernel(*job), jobs)
-            if lanes > 1:
-                self._average(copies)
+        parts = self.lanes.pieces(work, w, lanes)
+        cuts = [len(order) * part // parts for part in range(parts + 1)]
+        pieces = [(order[start:stop], met[start:stop]) for start, stop in pairwise(cuts)]
+        results = self.lanes.run(kernel, pieces, w, lanes)
         actives, gap_sums, unrests = zip(*results, strict=True)
         if sum(actives) < len(order):
             order, met = (
                 np.concatenate([piece[k][:n] for piece, n in zip(pieces, actives, strict=True)]) for k in (0, 1)
             )
         return order, met, sum(gap_sums), sum(unrests)
-
-    def _average(self, copies: list[np.ndarray]) -> None:
-        flat, size = [copy.ravel() for copy in copies], copies[0].size
-        parts = len(copies) if size > CACHED_VALUES else 1
-        spans = [slice(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
-        self.problem.data.team.map(lambda span: dual.average([copy[span] for copy in flat]), spans)
 
     def reconsider(self, margins: np.ndarray) -> None:
         """Make active every row that is not safely at a bound."""
@@ -158,7 +128,7 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
             raise OverflowError
         met = max(met, 0.0)  # rounding
         if trail and met > 1.5 * trail[-1][1] and problem.loss == LOGISTIC:
-            sweeper.distrust_threads()
+            sweeper.lanes.safe = True
         # The gaps were met during the sweep; by its end they have fallen further.
         single = visits < 2 * len(sweeper.order)
         estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if single and trail and trail[-1][1] else 1)
@@ -186,7 +156,7 @@ def sweeper_objective(sweeper: Sweeper) -> float:
     problem, whole = sweeper.problem, sweeper.whole
     every = whole.n_rows * problem.width // 20000 + 1
     values = row_dual_values(problem, sweeper.duals[::every])
-    total = values.sum() if whole.weights is None else values @ whole.weights[::every]
+    total = values.sum() if whole.weights is None else inner(values, whole.weights[::every])
     return problem.C * total * whole.n_rows / len(values) - problem.penalty(sweeper.w)
 
 

@@ -112,8 +112,9 @@ class Descent:
         self.direction = self._memory.direction(self.point, solved) if self.objective.linear else -solved
         self._kink = 0.0  # what the L1 penalty gains over the whole step
         if lasso := self.objective.problem.lasso:
-            w = self.point.w[:-1]
-            self._kink = lasso * float((np.abs(w + self.direction[:-1]) - np.abs(w)).sum())
+            moving = np.flatnonzero(self.direction[:-1] != 0)
+            w, moves = self.point.w.take(moving), self.direction.take(moving)
+            self._kink = lasso * float((np.abs(w + moves) - np.abs(w)).sum())
         fall = -float(np.vdot(self.point.gradient, self.direction)) - self._kink
         before, self.estimate = self.estimate, max(fall / 2, 0.0)
         if 0 < before < math.inf:  # L-BFGS's estimates zigzag, so this is a running geometric mean
@@ -203,7 +204,7 @@ def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, p
             descent.make_exact()
         if descent.point.exact:
             monitor.offer(descent.point.w, descent.point.objective)
-        if due:
+        if due and not monitor.converged:
             gap = objective.certify(descent.point, monitor)
             # One unlucky bound must not put the next attempt off for long.
             looseness = min(gap, 100 * allowed) / max(descent.estimate, 1e-300)

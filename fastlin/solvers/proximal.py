@@ -13,12 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.binary import BinaryObjective
+from fastlin.solvers.binary import BinaryObjective, total_loss
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
-from fastlin.solvers.hessian import FactoredHessian, pass_cost, solve_centred
+from fastlin.solvers.hessian import Curved, FactoredHessian, pass_cost, solve_centred
 from fastlin.solvers.lasso import solve_lasso
-from fastlin.solvers.losses import LOGISTIC
+from fastlin.solvers.losses import LOGISTIC, Loss
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import Point, minimise
@@ -56,7 +56,7 @@ class ProximalSystem:
     """A model in the guise of a Hessian, for moving duals: each solve goes on from where the last one led."""
 
     def __init__(self, problem: Problem, model: Model, w: np.ndarray, violation: float) -> None:
-        self.scale, self._model, self._w, self._violation = problem.C, model, w, violation
+        self.scale, self._model, self.w, self._violation = problem.C, model, w, violation
         self.remodel: Callable[[Blocks], Model] | None = None
 
     def changed(self, rows: Blocks, *_: Any) -> ProximalSystem:
@@ -65,15 +65,18 @@ class ProximalSystem:
         return self
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        step = self._model.step(self._w, gradient, self._violation)
-        self._w = self._w - step
+        step = self._model.step(self.w, gradient, self._violation)
+        self.w = self.w - step
         return step
 
 
 def _system(problem: Problem, model: Model, point: Point, wanted: float) -> ProximalSystem:
-    # Scaling the duals into the L1 bound costs that share of the objective; with a ridge the cost is of second order.
-    violation = 0.3 * problem.lasso * wanted / point.objective
-    violation = max(violation, 0.3 * np.sqrt(problem.ridge * wanted / (np.count_nonzero(point.w) + 1)))
+    # Duals that stay inside the L1 bound by v cost v |w|. With a ridge, those outside cost only its square.
+    if problem.ridge:
+        violation = 0.3 * problem.lasso * wanted / point.objective
+        violation = max(violation, 0.3 * np.sqrt(problem.ridge * wanted / (np.count_nonzero(point.w) + 1)))
+    else:
+        violation = min(0.25 * wanted / (float(np.abs(point.w[:-1]).sum()) + 1e-300), 0.01 * problem.lasso)
     return ProximalSystem(problem, model, point.w, violation)
 
 
@@ -83,6 +86,8 @@ class SparseBinaryObjective(BinaryObjective):
     def __init__(self, problem: Problem, factored: bool) -> None:
         super().__init__(problem, factored)
         self._store = None if factored else ColumnStore(problem)
+        self._system: ProximalSystem | None = None
+        self._regained = 0.0 if factored else 0.8
 
     def renewal_cost(self, point: Point, passes: float) -> float:
         return min(super().renewal_cost(point, passes), 1)  # there is no L-BFGS memory to make up for a stale model
@@ -93,30 +98,41 @@ class SparseBinaryObjective(BinaryObjective):
             assert isinstance(self.hessian, FactoredHessian)
             self._quadratic: Model = MatrixModel(self.problem, self.hessian)
         else:
-            self._choose_rows(point)
+            floor = min(0.3, 20 * self._store.last_fall / point.objective)  # it fades as the steps shrink
+            self.rows = point.rows.map(_stiffened, self.problem.loss, floor)
             self._store.note_arrival(point.w)
             self.rows = self.rows.map(_without_faint_rows, self._store.faint)
             self._quadratic = self._column_model(self.rows)
 
     def _column_model(self, rows: Blocks) -> ColumnModel:
         assert self._store is not None
-        curvatures = np.concatenate(rows.collect(_curvatures))
-        return ColumnModel(self.problem, self._store, self.problem.C * curvatures[None], None)
+        return ColumnModel(self.problem, self._store, self.problem.C * np.concatenate(rows.collect(_curvatures))[None])
 
     def least_gap(self, point: Point, wanted: float) -> float:
         """The squared hinge's rows leave their box along a long step, and each costs the certificate a new solve."""
         if self._store is None or self.problem.loss == LOGISTIC:
             return 0.0
-        assert isinstance(self._quadratic, ColumnModel)
-        return PATIENT * self._quadratic.fall
+        return PATIENT * self._store.last_fall
 
     def solve(self, point: Point) -> np.ndarray:
         return self._quadratic.step(point.w, point.gradient, None)
 
     def _dual_system(self, point: Point, rows: Blocks, plain_gap: float, wanted: float) -> ProximalSystem:
-        system = _system(self.problem, self._quadratic, point, wanted)
-        system.remodel = None if self._store is None else self._column_model
-        return system
+        self._system = _system(self.problem, self._quadratic, point, wanted)
+        self._system.remodel = None if self._store is None else self._column_model
+        return self._system
+
+    def certify(self, point: Point, monitor: Monitor) -> float:
+        """The moves of the duals come with a finely solved step. Its end is the better primal point."""
+        problem = self.problem
+        self._system = None
+        gap = super().certify(point, monitor)
+        if self._system is None or self._store is None or monitor.converged:
+            return gap
+        w = self._system.w
+        objective = problem.penalty(w) + problem.C * problem.data.blocks.sum(total_loss, problem.loss, w)
+        monitor.offer(w, objective)
+        return gap - max(point.objective - objective, 0)
 
 
 class SparseMultinomialObjective(MultinomialObjective):
@@ -179,6 +195,13 @@ def has_small_hessian(problem: Problem) -> bool:
     """Whether the whole multinomial Hessian is cheap beside the sweeps that columns would need."""
     limit = 300 if problem.data.whole is not None else np.inf
     return FullHessian.cost(problem) < limit * pass_cost(problem)
+
+
+def _stiffened(rows: Any, loss: Loss, floor: float) -> Curved:
+    """A badly wrong row has a steep loss and no curvature, so without a floor its score would move without limit."""
+    slopes = loss.slopes(rows.scores * rows.block.signs())
+    curvatures = np.maximum(loss.curvatures(slopes), floor * slopes * (loss == LOGISTIC))
+    return Curved(rows.block, curvatures * rows.block.row_weights())
 
 
 def _curvatures(rows: Any) -> np.ndarray:
