@@ -63,7 +63,7 @@ def optimum(loss, X, y, C, fit_intercept=True, l1_ratio=0.0, weights=None):
         coef, intercept = _smooth_solution(X, y, C, fit_intercept, l1_ratio, weights)
     else:
         positives = np.unique(y) if y.max() > 1 else [1]
-        solutions = [_quadratic_solution(loss, X, y == k, C, fit_intercept, l1_ratio, weights) for k in positives]
+        solutions = [quadratic_solution(loss, X, y == k, C, fit_intercept, l1_ratio, weights) for k in positives]
         coef, intercept = np.array([w for w, _ in solutions]), np.array([b for _, b in solutions])
     return objective(loss, X, y, coef, intercept, C, l1_ratio, weights)
 
@@ -92,7 +92,7 @@ def _smooth_solution(X, y, C, fit_intercept, l1_ratio, weights):
     return unpack(found.x)
 
 
-def _quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
+def quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
     """An interior-point solver on the unknowns (w, b, slacks, bounds on |w|)."""
     n, d = X.shape
     signs, rows, columns = np.where(positive, 1.0, -1.0), sp.eye(n), sp.eye(d)
@@ -107,14 +107,18 @@ def _quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
     ]
     if not l1_ratio:
         slope[-d:] = 1
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
     limits = np.concatenate([-np.ones(n), np.full(n, float(squared)), np.zeros(2 * d)])
     scale = 1 / min(C, 1)  # the solver's tolerances are absolute for objectives below 1
     problem = (sp.diags(scale * curvature).tocsc(), scale * slope, sp.bmat(constraints).tocsc(), limits)
-    v = np.array(clarabel.DefaultSolver(*problem, [clarabel.NonnegativeConeT(len(limits))], settings).solve().x)
+    v = interior_point(*problem, [clarabel.NonnegativeConeT(len(limits))])
     return v[:d], v[d] * fit_intercept
+
+
+def interior_point(*problem):
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads = False, 1
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
+    return np.array(clarabel.DefaultSolver(*problem, settings).solve().x)
 
 
 def assert_certified(loss, model, X, y, best, weights=1.0):

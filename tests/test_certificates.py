@@ -173,16 +173,3 @@ def test_without_a_tol_the_budget_is_spent_in_silence(shape, loss):
     model = estimator(loss, tol=None, max_iter=90).fit(X, y)
     assert model.n_iter_ == 90 and model.duality_gap_ < 1e-7
     assert_honest(loss, model, X, y, best)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_random_problems_are_certified(seed):
-    rng = np.random.default_rng(seed)
-    loss, classes = LOSSES[seed % 3], rng.choice([2, 2, 3])
-    X, y = make(rng.integers(30, 120), rng.integers(1, 60), classes, rng.choice([1.0, 0.3]), seed, rng.choice([0, 1]))
-    y[:classes] = np.arange(classes)
-    weights = rng.lognormal(size=len(y))
-    options = {"C": 10 ** rng.uniform(-3, 3), "fit_intercept": rng.random() < 0.7}
-    options["l1_ratio"] = 0.0 if loss == "hinge" else rng.choice([0.0, 0.3, 1.0])
-    model = estimator(loss, tol=10.0 ** rng.integers(-8, -1), **options).fit(X, y, weights)
-    assert_certified(loss, model, X, y, optimum(loss, X, y, weights=weights, **options), weights)

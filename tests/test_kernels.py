@@ -8,7 +8,8 @@ from scipy.special import entr, expit
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE
-from fastlin.data.matrix import as_matrix
+from fastlin.data.gram import gram
+from fastlin.data.matrix import training_matrix
 from fastlin.solvers.losses import LOGISTIC, LOSSES
 
 
@@ -39,7 +40,7 @@ def test_block_products_equal_numpy(seed):
     n, d = rng.integers(1, 2500), rng.integers(1, 40)
     X = (rng.normal(size=(n, d)) * (rng.random((n, d)) < rng.choice([0.1, 1]))).astype(["f4", "f8"][seed % 2])
     stored = [np.array, np.asfortranarray, sp.csr_matrix][seed % 3](X)
-    block = Block(as_matrix(stored, ALONE, True), rng.integers(0, 2, n, np.int32), rng.random(n))
+    block = Block(training_matrix(stored, ALONE), rng.integers(0, 2, n, np.int32), rng.random(n))
     if seed % 5 < 2:
         picks = rng.integers(0, n, n // 2 + 1)
         block, X = block.take(picks), X[picks]
@@ -51,7 +52,7 @@ def test_block_products_equal_numpy(seed):
         (block.products(w), A @ w),
         (block.weighted_sum(scales), scales @ A),
         (block.moments(scales), [scales @ A, scales @ A**2]),
-        (block.gram(scales, w[:-1]), centred.T * scales @ centred),
+        (gram(block, scales, w[:-1]), centred.T * scales @ centred),
         (np.vstack([tile.times(np.outer(w, [1, 2, 3])) for tile in block.tiles(3)]), np.outer(A @ w, [1, 2, 3])),
         (value, scales @ np.logaddexp(0, -signs * (A @ w))),
         (gradient, -(signs * scales * expit(-signs * (A @ w))) @ A),

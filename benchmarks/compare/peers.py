@@ -21,7 +21,7 @@ from scipy.special import logsumexp
 from sklearn import linear_model, svm
 
 import fastlin
-from benchmarks.suite.cases import ACCURACY, GRID, Case, generate, ours
+from benchmarks.suite.cases import ACCURACY, GRID, Case, drawn, generate, ours
 
 TOLERANCES = [10 ** (-step / 2) for step in range(19)]
 DATA: dict[str, Any] = {}  # a forked worker finds X, y and the weights here
@@ -131,8 +131,10 @@ def main() -> None:
     parser.add_argument("--patience", type=float, default=10, help="stop a peer at this many times fastlin's time")
     parser.add_argument("--choices", action="store_true", help="also time the forced solvers and the intercept")
     parser.add_argument("--chart", help="where to save a picture")
+    parser.add_argument("--seeds", type=int, nargs=2, help="in place of the grid, draw a problem for this range")
     args = parser.parse_args()
-    cases = [case for case in GRID if not args.only or any(part in str(case) for part in args.only)]
+    cases = GRID if args.seeds is None else [drawn(seed) for seed in range(*args.seeds)]
+    cases = [case for case in cases if not args.only or any(part in str(case) for part in args.only)]
     if args.file:
         X, labels = fastlin.load_svmlight(args.file)
         classes, y = np.unique(labels, return_inverse=True)

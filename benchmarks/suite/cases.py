@@ -1,5 +1,6 @@
 """The grid of generated problems on which fastlin meets its peers."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,24 @@ GRID = [
 ]
 
 
+def drawn(seed: int) -> Case:
+    """A problem that nobody chose, of up to 30 million values and a modest model."""
+    rng = np.random.default_rng(seed)
+
+    def between(low: float, high: float) -> float:
+        return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.1g}")
+
+    sparse, loss = rng.random() < 0.5, str(rng.choice(["logistic", "logistic", "squared_hinge", "hinge"]))
+    columns = int(between(300, 1e7) if sparse else between(5, 5000))
+    length = int(between(5, min(300, columns / 10))) if sparse else 0
+    rows = int(between(100, 3e7 / (length or columns)))
+    classes = int(min(between(3, 100), rows / 30, 2e8 / (rows * (length or columns / 8)), 1e7 / columns))
+    classes = max(classes, 2) if rng.random() < 0.3 else 2
+    traits = ["float32", "sorted", "weighted", "rare"] + ["fortran", "unscaled"] * (not sparse)
+    traits = [trait for trait in traits + ["l1"] * (loss != "hinge") if rng.random() < 0.18]
+    return Case(rows, columns, length, classes, loss, between(1e-3, 1e4), " ".join(traits))
+
+
 def ours(case: Case, **options: Any) -> Any:
     options = {"C": case.C, "l1_ratio": float("l1" in case.traits), "tol": ACCURACY, "fit_intercept": False, **options}
     if case.loss == "logistic":
@@ -86,11 +105,12 @@ def generate(case: Case) -> tuple[Any, np.ndarray, np.ndarray | None]:
     """X, y and the sample weights. Labels follow a softmax model in which a third of the columns matter."""
     rng = np.random.default_rng(0)
     X = _sparse(case, rng) if case.length else _dense(case, rng)
-    scores = X @ (
-        rng.standard_normal((case.columns, case.classes), np.float32) * (rng.random((case.columns, 1)) < 0.35)
-    )
+    effects = rng.standard_normal((case.columns, case.classes), np.float32)
+    matters = rng.random((case.columns, 1))
+    scores = X @ (effects * (matters <= max(0.35, matters.min())))
     scores = 2.5 * (scores - scores.mean(axis=0)) / scores.std(axis=0) + rng.gumbel(size=scores.shape)
     scores[:, 0] += 8 * ("rare" in case.traits)
+    scores[:2] = np.eye(2, case.classes)  # so that a rare class is present
     y = np.unique(scores.argmax(axis=1), return_inverse=True)[1]
     if "unscaled" in case.traits:
         X = (X + rng.uniform(0, 3, case.columns)) * np.geomspace(0.01, 1000, case.columns)

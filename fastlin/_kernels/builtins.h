@@ -1,8 +1,7 @@
 /* The compiler builtins that the kernels use, with plain stand-ins for compilers that lack them. */
 #pragma once
-#include <string.h>
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) && !defined(FL_NO_BUILTINS)
 /* Without the empty asm, GCC finds that a function which only prefetches has no effect, and drops the calls to it. */
 #define fl_prefetch(address) do { __builtin_prefetch(address); __asm__ __volatile__(""); } while (0)
 #if defined(__AVX2__)

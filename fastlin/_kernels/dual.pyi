@@ -17,13 +17,14 @@ def sweep(X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.n
 def sweep_few(
     X: Matrix,
     ascent: Ascent,
-    order: np.ndarray,
+    active: np.ndarray,
     w: np.ndarray,
     multiplier: float,
     visits: int,
     enough: float,
+    recall: bool,
     seed: int,
-) -> tuple[int, float, int, float]: ...
+) -> tuple[np.ndarray, float, int, float]: ...
 def sweep_classes(
     X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray
 ) -> tuple[int, float, float]: ...

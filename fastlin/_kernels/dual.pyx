@@ -15,6 +15,8 @@ from fastlin._kernels.scattered cimport add_scaled_ahead
 from fastlin._kernels.tiles cimport fill, sum_of
 from fastlin._kernels.wide cimport add_outer, add_product
 
+from fastlin._kernels.rows import by_storage
+
 
 @cython.final
 cdef class Ascent:
@@ -98,26 +100,37 @@ def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[:
     return result
 
 
+@by_storage
 def sweep_few(
-    Rows X, Ascent ascent, Py_ssize_t[::1] order, double[::1] w, double multiplier, Py_ssize_t visits, double enough,
-    uint64_t seed,
+    Rows X, Ascent ascent, const Py_ssize_t[::1] active, double[::1] w, double multiplier, Py_ssize_t visits,
+    double enough, bint recall, uint64_t seed,
 ):
     """Whole sweeps over rows too few to be worth a call each, until `visits` are spent or the gaps are `enough`.
 
-    Returns the number of active rows, their gaps, the visits made and the intercept's multiplier.
+    With `recall`, the resting rows are visited now and then, and always before the gaps count as enough.
+    Returns the active rows, their gaps, the visits made and the intercept's multiplier.
     """
-    cdef float[::1] met = np.empty(order.shape[0] + 1, np.float32)
-    cdef Py_ssize_t kept = order.shape[0], made = 0, d = X.n_columns
+    cdef Py_ssize_t kept = active.shape[0], made = 0, recalled_at = 0, d = X.n_columns, n = X.n_rows, i
+    order_array = np.empty((n if recall else kept) + 1, np.intp)
+    cdef Py_ssize_t[::1] order = order_array
+    cdef float[::1] met = np.empty(order.shape[0], np.float32)
     cdef double gaps, unrest
+    cdef bint whole
     with nogil:
+        for i in range(kept):
+            order[i] = active[i]
         while True:
-            w[d], multiplier, made = 2 * w[d] - multiplier, w[d], made + kept + 1
+            w[d], multiplier, made, whole = 2 * w[d] - multiplier, w[d], made + kept + 1, kept == n
             shuffle_runs(&order[0], kept, 1, &seed)
             kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
             ascent.settle(kept, unrest)
-            if made >= visits or not gaps > enough:
+            if recall and not whole and (gaps <= enough or made - recalled_at > 4 * n):
+                kept, recalled_at = n, made
+                for i in range(n):
+                    order[i] = i
+            elif made >= visits or not gaps > enough:
                 break
-    return kept, gaps, made, multiplier
+    return order_array[:kept], gaps, made, multiplier
 
 
 cdef inline void softmax(const double* scores, Py_ssize_t width, double* out) noexcept nogil:

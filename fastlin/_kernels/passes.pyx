@@ -7,6 +7,8 @@ from fastlin._kernels.losses cimport HINGE, LOGISTIC, loss_curvature, loss_slope
 from fastlin._kernels.rows cimport Rows, pointer
 from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, prefetch_tile, sum_of, tile_rows
 
+from fastlin._kernels.rows import by_storage
+
 
 cdef inline void score_tile(
     Rows X, Py_ssize_t start, Py_ssize_t count, const double* w, const double* offsets, double* out
@@ -27,6 +29,7 @@ cdef inline void add_tile(
     constant[0] += sum_of(scales, count)
 
 
+@by_storage
 def scores(Rows X, const double[::1] w, double[::1] out):
     """out = X @ w"""
     cdef Py_ssize_t start = 0, tile = tile_rows(X)
@@ -36,6 +39,7 @@ def scores(Rows X, const double[::1] w, double[::1] out):
             start += tile
 
 
+@by_storage
 def add_weighted(Rows X, const double[::1] scales, double[::1] out):
     """out += scales @ X"""
     cdef Py_ssize_t start = 0, tile = tile_rows(X)
@@ -45,6 +49,7 @@ def add_weighted(Rows X, const double[::1] scales, double[::1] out):
             start += tile
 
 
+@by_storage
 def add_gram_product(Rows X, const double[::1] scales, const double[::1] w, double[::1] out):
     """out += (scales * (X @ w)) @ X"""
     cdef Py_ssize_t start = 0, tile = tile_rows(X), count, r
@@ -59,6 +64,7 @@ def add_gram_product(Rows X, const double[::1] scales, const double[::1] w, doub
             start += tile
 
 
+@by_storage
 def spreads(Rows X, const double[::1] centre, const double[::1] metric, double[::1] out):
     """Each row's squared distance from `centre`, with a weight on each column and one on the constant."""
     cdef Py_ssize_t start = 0, tile = tile_rows(X), count
@@ -108,6 +114,7 @@ cdef inline double unweighted_logistic(
     return sum_of(work, count) + sum_of(tails, left)
 
 
+@by_storage
 def evaluate(
     Rows X,
     const int32_t[::1] labels,

@@ -7,9 +7,12 @@ from fastlin._kernels.rows cimport Rows
 from fastlin._kernels.tiles cimport add_dots, fetch_row, fill, sum_of, tile_rows
 from fastlin._kernels.wide cimport add_product
 
+from fastlin._kernels.rows import by_storage
+
 cdef object empty = np.empty
 
 
+@by_storage
 def scores(Rows X, const double[::1, :] coef, const double[::1] intercept):
     """(X @ coef.T + intercept, whether all of it is finite). One weight vector gives a vector."""
     cdef Py_ssize_t i = 0, tile = tile_rows(X), width = coef.shape[0]

@@ -5,6 +5,8 @@ from fastlin._kernels.rows cimport Row, Rows, column, is_dense, is_packed, value
 from fastlin._kernels.tiles cimport fetch_row
 from fastlin._kernels.wide cimport add_outer, add_product
 
+from fastlin._kernels.rows import by_storage
+
 
 def densify(Rows X, Py_ssize_t start, const double[::1] centre, const double[::1] scales, floating[:, ::1] out):
     """out = scales[:, None] * (X - centre), from row `start` on. A column of `out` beyond X's holds the scales."""
@@ -32,6 +34,7 @@ def densify(Rows X, Py_ssize_t start, const double[::1] centre, const double[::1
                 target[d] = <floating> scale
 
 
+@by_storage
 def add_pairs(Rows X, const double[::1] scales, double[:, ::1] out):
     """out + out.T gains the Gram matrix of [X, 1] with these row weights. It suits short sparse rows."""
     cdef Py_ssize_t i, k, other, d = X.n_columns
@@ -40,6 +43,8 @@ def add_pairs(Rows X, const double[::1] scales, double[:, ::1] out):
     cdef Row row
     with nogil:
         for i in range(X.n_rows):
+            if scales[i] == 0:
+                continue
             row = fetch_row(X, i)
             for k in range(row.length):
                 x, line = scales[i] * value(X, row, k), &out[column(X, row, k), 0]
@@ -50,6 +55,7 @@ def add_pairs(Rows X, const double[::1] scales, double[:, ::1] out):
             out[d, d] += scales[i] / 2
 
 
+@by_storage
 def add_moments(Rows X, const double[::1] scales, double[::1] sums, double[::1] squares):
     """sums += scales @ X and squares += scales @ X^2"""
     cdef Py_ssize_t i, k

@@ -1,6 +1,8 @@
 """A matrix as the kernels see it: the caller's arrays, where they lie."""
 from libc.stdint cimport int32_t, int64_t
 
+from functools import update_wrapper
+
 import numpy as np
 
 ctypedef fused Element:
@@ -96,6 +98,16 @@ cdef class LongCsr32(Matrix):
 
 cdef class LongCsr64(Matrix):
     pass
+
+
+def by_storage(kernel):
+    """For a kernel that is fused only in its first argument. Cython's own choice takes longer than a small job."""
+    forms = {globals()[name]: form for name, form in kernel.__signatures__.items()}
+
+    def choose(X, *args):
+        return forms[type(X)](X, *args)
+
+    return update_wrapper(choose, kernel)
 
 
 def dense(values):

@@ -7,6 +7,8 @@ import numpy as np
 from fastlin._kernels.rows cimport Row, Rows, column, index_at, index_size, is_dense, row_at, squared_norm, value
 from fastlin._kernels.tiles cimport fetch_row
 
+from fastlin._kernels.rows import by_storage
+
 ctypedef fused Label:
     uint8_t
     int32_t
@@ -68,6 +70,7 @@ cdef inline bint is_sound(Rows X, Py_ssize_t stored) noexcept nogil:
     return not wrong
 
 
+@by_storage
 def inspect_csr(Rows X, Py_ssize_t stored, bint for_fit):
     """(fault, its row, whether every value is 1). It reads nothing out of range, whatever the indices hold.
 
@@ -116,6 +119,7 @@ def first_not_finite(Rows X):
                         return i, column(X, row, k), value(X, row, k)
 
 
+@by_storage
 def squared_norms(Rows X):
     result = np.empty(X.n_rows)
     cdef double[::1] out = result

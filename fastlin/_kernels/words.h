@@ -13,7 +13,7 @@ static inline uint64_t fl_load_word(const unsigned char *text) {
     return word;
 }
 
-#if defined(__GNUC__) && defined(__SIZEOF_INT128__)
+#if defined(__GNUC__) && defined(__SIZEOF_INT128__) && !defined(FL_NO_BUILTINS)
 #define fl_leading_zeros(word) __builtin_clzll(word)
 #define fl_trailing_zeros(word) __builtin_ctzll(word)
 #define fl_high_product(a, b) ((uint64_t)(((unsigned __int128)(a) * (b)) >> 64))

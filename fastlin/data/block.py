@@ -14,7 +14,6 @@ from fastlin.data.team import checkpoint
 
 COPY_LIMIT = 40_000_000  # bytes: a larger subset stays a view, so the heap never follows the size of a mapped file
 SMALL_COPY = 2**23  # bytes; beyond it, a copy is at most a seventh of the rows that it comes from
-PAIRS = 2**26  # of stored values, in one kernel call
 TILE_VALUES = 2**17  # in a tile that BLAS works on
 
 
@@ -91,36 +90,8 @@ class Block(NamedTuple):
         out[:, -1] = scales.sum()
         return out
 
-    def gram(self, scales: np.ndarray, centre: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-        """A.T @ diag(scales) @ A for A = [X - centre, 1] and scales >= 0. `dtype` is that of the products."""
-        X, size = self.X, self.X.n_columns + 1
-        out = np.zeros((size, size))
-        if has_short_rows(X.n_values, X.n_rows, X.n_columns) and X.sparse:
-            height = max(int(PAIRS * (X.n_rows / (X.n_values + 1)) ** 2), 1)
-            for start in range(0, X.n_rows, height):
-                checkpoint()
-                products.add_pairs(X if height >= X.n_rows else X.between(start, start + height), scales[start:], out)
-            out += out.T.copy()
-            if centre.any():
-                half = np.outer(np.append(centre, 0), out[-1] - out[-1, -1] / 2 * np.append(centre, 0))
-                out -= half + half.T
-            return out
-        roots, height = np.sqrt(scales), max(TILE_VALUES // size, 1024)
-        buffer: np.ndarray = np.empty((min(height, X.n_rows), size), dtype)
-        for start in range(0, X.n_rows, height):
-            checkpoint()
-            tile = buffer[: X.n_rows - start]
-            products.densify(X, start, centre, roots, tile)
-            out += tile.T @ tile
-        return out
-
     def tiles(self, width: int, centre: np.ndarray | None = None, dtype: type = np.float64) -> Iterator[Tile]:
         return tiles(self.X, width, centre, dtype)
-
-
-def has_short_rows(n_values: int, n_rows: int, n_columns: int) -> bool:
-    """Whether a Gram matrix is quicker from pairs of stored values than from BLAS on dense rows."""
-    return 5 * n_values < n_rows * n_columns
 
 
 def densified(X: Matrix, dtype: Any = np.float64) -> np.ndarray:

@@ -11,6 +11,7 @@ from fastlin._kernels import rows, scan
 from fastlin._kernels.rows import Matrix
 from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.dataset import spans
+from fastlin.data.row_numbers import rows_counted_from
 from fastlin.data.team import Team
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -51,7 +52,7 @@ def _as_csr(X: Any) -> Any:
     if X.format in ("csc", "bsr"):
         shape = X.shape[::-1] if X.format == "csc" else np.floor_divide(X.shape, X.blocksize)
         ones = np.ones(1, np.float32)
-        _inspect(_wrap(ones, X.indices, X.indptr, shape, len(X.data), unit=True), len(X.indices), Team(1), False)
+        check_indices(_wrap(ones, X.indices, X.indptr, shape, len(X.data), unit=True))
     elif X.format == "coo":
         for indices, size in zip(X.coords, X.shape, strict=True):
             if len(indices) != len(X.data) or (len(indices) and not 0 <= indices.min() <= indices.max() < size):
@@ -59,17 +60,29 @@ def _as_csr(X: Any) -> Any:
     return X.tocsr()
 
 
-def as_matrix(X: Any, team: Team, for_fit: bool) -> Matrix:
-    """Wrap the result of `as_array`. Sparse indices are checked here, before any other kernel follows them."""
+def unchecked_matrix(X: Any) -> Matrix:
+    """Wrap the result of `as_array`. No kernel may follow its sparse indices before `check_indices` has."""
     if isinstance(X, np.ndarray):
         return rows.dense(X if X.flags.aligned else X.copy())
-    matrix = _wrap(X.data, X.indices, X.indptr, X.shape, len(X.data))
-    repeated, unit = _inspect(matrix, len(X.data), team, for_fit)
+    return _wrap(X.data, X.indices, X.indptr, X.shape, len(X.data))
+
+
+def check_indices(X: Matrix) -> None:
+    if X.sparse:
+        _findings(X, False)
+
+
+def training_matrix(X: Any, team: Team) -> Matrix:
+    """Wrap the result of `as_array`, with sparse indices checked and no entry repeated."""
+    matrix = unchecked_matrix(X)
+    if not matrix.sparse:
+        return matrix
+    repeated, unit = _inspect(matrix, team)
     if repeated:
         X = X.copy()
         X.has_canonical_format = X.has_sorted_indices = False  # the flags are only what SciPy last saw
         X.sum_duplicates()
-        return _wrap(X.data, X.indices, X.indptr, X.shape, len(X.data))
+        return unchecked_matrix(X)
     if unit and matrix.n_values > 0 and matrix.starts[0] == 0:
         return rows.csr(matrix.values, matrix.columns, matrix.starts, matrix.n_columns, unit=True)
     return matrix
@@ -92,22 +105,26 @@ def _wrap(
     return rows.csr(_usable(values, values.dtype), _usable(columns, index), _usable(starts, index), shape[1], unit)
 
 
-def _inspect(X: Matrix, stored: int, team: Team, for_fit: bool) -> tuple[bool, bool]:
+def _findings(X: Matrix, for_fit: bool) -> tuple[bool, bool]:
     """(whether an entry is repeated, whether all values are 1), or a ValueError if X is corrupt."""
-    cuts = spans(X, team.size) if stored > THREADED_WORK and 0 <= X.n_values <= stored else [(0, X.n_rows)]
-    if len(cuts) == 1:
-        findings = [scan.inspect_csr(X, stored, for_fit)]
-        if findings[0][0] is None:
-            return False, findings[0][2]
-    else:
-        if cuts != sorted(cuts) or sum(stop - start for start, stop in cuts) != X.n_rows:
-            raise ValueError("X is a corrupt sparse matrix: its row pointers (indptr) are out of order")
-        findings = team.map(lambda cut: scan.inspect_csr(X.between(*cut), stored, for_fit), cuts)
-    repeated, unit = False, True
-    for (start, _), (fault, row, ones) in zip(cuts, findings, strict=True):
-        if fault == "pointers":
-            raise ValueError(f"X is a corrupt sparse matrix: its indptr is out of range or order at row {start + row}")
-        if fault == "columns":
-            raise ValueError(f"X is a corrupt sparse matrix: row {start + row} has indices out of range")
-        repeated, unit = repeated or fault is not None, unit and ones
-    return repeated, unit
+    fault, row, unit = scan.inspect_csr(X, len(X.columns), for_fit)
+    if fault == "pointers":
+        raise ValueError(f"X is a corrupt sparse matrix: its indptr is out of range or order at row {row}")
+    if fault == "columns":
+        raise ValueError(f"X is a corrupt sparse matrix: row {row} has indices out of range")
+    return fault is not None, unit
+
+
+def _inspect(X: Matrix, team: Team) -> tuple[bool, bool]:
+    if not THREADED_WORK < X.n_values <= len(X.columns):
+        return _findings(X, True)
+    cuts = spans(X, team.size)
+    if cuts != sorted(cuts) or sum(stop - start for start, stop in cuts) != X.n_rows:
+        raise ValueError("X is a corrupt sparse matrix: its row pointers (indptr) are out of order")
+
+    def inspect(cut: tuple[int, int]) -> tuple[bool, bool]:
+        with rows_counted_from(cut[0]):
+            return _findings(X.between(*cut), True)
+
+    repeated, unit = zip(*team.map(inspect, cuts), strict=True)
+    return any(repeated), all(unit)

@@ -12,9 +12,10 @@ from fastlin._kernels import predict, scan, softmax
 from fastlin._kernels.rows import Matrix
 from fastlin.data.blas import SERIAL_BLAS
 from fastlin.data.block import tiles
-from fastlin.data.blocks import ALONE, THREADED_WORK
-from fastlin.data.dataset import not_finite_error, spans
-from fastlin.data.matrix import as_matrix
+from fastlin.data.blocks import THREADED_WORK
+from fastlin.data.dataset import not_finite_error
+from fastlin.data.matrix import check_indices, unchecked_matrix
+from fastlin.data.row_numbers import rows_counted_from
 from fastlin.data.team import Team, thread_count
 
 Finish = Callable[[np.ndarray], np.ndarray]  # from the scores of some rows, which it may overwrite, to their results
@@ -27,28 +28,27 @@ def apply_model(
     coef, intercept = np.asfortranarray(coef, float), np.ascontiguousarray(intercept, float)  # as fit leaves them
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError(f"coef_ {coef.shape} and intercept_ {intercept.shape} do not suit X's {X.shape[1]} columns")
-    if (X if isinstance(X, np.ndarray) else X.data).size * len(coef) < 2 * THREADED_WORK:
-        return finish(_scores(as_matrix(X, ALONE, for_fit=False), coef, intercept, offsets, 0))
+    matrix, work = unchecked_matrix(X), (X if isinstance(X, np.ndarray) else X.data).size
+    if work * len(coef) < 2 * THREADED_WORK:
+        return finish(_scores(matrix, coef, intercept, offsets))
+    template = finish(np.zeros((1, len(coef)) if len(coef) > 1 else 1))
+    out = np.empty((matrix.n_rows, *template.shape[1:]), template.dtype)
+    # Few enough rows that their indices and scores stay in cache from one stage to the next.
+    height = min(max(2**18 // len(coef), 256), 2**15, max(2**19 * matrix.n_rows // work, 256), matrix.n_rows // 2 + 1)
+
+    def fill(first: int) -> None:
+        span = slice(first, min(first + height, matrix.n_rows))
+        with rows_counted_from(first):
+            shifts = None if offsets is None else offsets[span]
+            out[span] = finish(_scores(matrix.between(span.start, span.stop), coef, intercept, shifts))
+
     with Team(thread_count(n_jobs), blas=len(coef) > 1) as team, SERIAL_BLAS if len(coef) > 1 else nullcontext():
-        matrix = as_matrix(X, team, for_fit=False)
-        height = max(min(2**18 // len(coef), 2**15), 256)  # so that scores are finished while they are in cache
-        cuts = [
-            (first, min(first + height, stop))
-            for start, stop in spans(matrix, team.size, len(coef))
-            for first in range(start, stop, height)
-        ]
-        template = finish(np.zeros((1, len(coef)) if len(coef) > 1 else 1))
-        out = np.empty((matrix.n_rows, *template.shape[1:]), template.dtype)
-
-        def fill(cut: tuple[int, int]) -> None:
-            shifts = None if offsets is None else offsets[cut[0] : cut[1]]
-            out[cut[0] : cut[1]] = finish(_scores(matrix.between(*cut), coef, intercept, shifts, cut[0]))
-
-        team.map(fill, cuts)
+        team.map(fill, range(0, matrix.n_rows, height))
     return out
 
 
-def _scores(X: Matrix, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None, first: int) -> np.ndarray:
+def _scores(X: Matrix, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
+    check_indices(X)
     if len(coef) > 1 and not X.sparse and X.n_rows > 8:
         with np.errstate(all="ignore"):
             scores = np.concatenate([tile.values @ coef.T for tile in tiles(X, len(coef))])
@@ -57,7 +57,7 @@ def _scores(X: Matrix, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndar
     else:
         scores, finite = predict.scores(X, coef, intercept)
     if not finite and (found := scan.first_not_finite(X)) is not None:
-        raise not_finite_error(first + found[0], *found[1:])
+        raise not_finite_error(*found)
     if offsets is not None:
         scores += offsets
     return scores

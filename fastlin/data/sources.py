@@ -12,7 +12,7 @@ from fastlin.data import targets
 from fastlin.data.blas import SERIAL_BLAS
 from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset, local_dataset
-from fastlin.data.matrix import as_array, as_matrix
+from fastlin.data.matrix import as_array, training_matrix
 from fastlin.data.svmlight import SvmlightFile
 from fastlin.data.team import Team, thread_count
 
@@ -84,7 +84,7 @@ def class_numbers(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def labelled_block(
     X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.ndarray | None, team: Team, owner: Any = None
 ) -> tuple[Block, np.ndarray]:
-    matrix = as_matrix(as_array(X, owner), team, for_fit=True)
+    matrix = training_matrix(as_array(X, owner), team)
     found, labels = targets.encode(targets.as_labels(y, matrix.n_rows))
     if classes is not None:
         labels = class_numbers(found, classes)[labels]

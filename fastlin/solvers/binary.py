@@ -28,7 +28,7 @@ from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.newton import Point
 from fastlin.solvers.problem import Problem, block_seed
 
-CG_ACCURACY = 0.03  # looser solves made Newton zigzag on ill-conditioned data
+CG_ACCURACIES = 0.1, 0.03  # for the first steps, and later: on ill-conditioned data loose solves zigzag
 ROWS_PER_COLUMN = 8  # in the smallest sample: its Hessian leaves about 1 / 8 of the gap at each step
 
 
@@ -145,7 +145,7 @@ class BinaryObjective:
             self.rows = point.rows.map(_all_curved, problem.loss, point.w)
 
     def solve(self, point: Point) -> np.ndarray:
-        step = self.hessian.solve(point.gradient, CG_ACCURACY)
+        step = self.hessian.solve(point.gradient, CG_ACCURACIES[self._renewals > 6])
         if isinstance(self.hessian, IterativeHessian):
             self._products += self.hessian.products
         return step

@@ -10,10 +10,10 @@ import numpy as np
 
 from fastlin.data.blas import SERIAL_BLAS
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
-from fastlin.solvers.dual_ascent import ascend, typical_squared_norm
+from fastlin.solvers.dual_ascent import STEP_WORK, ascend, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
-from fastlin.solvers.losses import HINGE, LOGISTIC
+from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
@@ -23,6 +23,7 @@ from fastlin.solvers.proximal import solve_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
 STIFF = 60
+SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
 
 Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over
@@ -34,16 +35,27 @@ def is_narrow(problem: Problem) -> bool:
     return factored_cost(problem, sample_size(problem)) <= NARROW
 
 
-def _is_stiff(problem: Problem) -> bool:
-    """With more rows than columns, a smooth loss's dual is conditioned like C |x|^2, and sweeps crawl."""
+def _stiffness(problem: Problem) -> float:
+    """C |x|^2. With more rows than columns, the dual is conditioned like it, and so many more sweeps are needed."""
     data = problem.data
-    if problem.loss == HINGE or data.n_rows <= data.n_columns or data.whole is None:
+    assert data.whole is not None
+    return problem.C * data.class_weights.sum() / data.n_rows * typical_squared_norm(data.whole)
+
+
+def _suits_sweeps(problem: Problem) -> bool:
+    data = problem.data
+    if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
-    return problem.C * data.class_weights.sum() / data.n_rows * typical_squared_norm(data.whole) > STIFF
+    if not is_narrow(problem):
+        return problem.loss == HINGE or data.n_rows <= data.n_columns or _stiffness(problem) <= STIFF
+    # On narrow data, sweeps win only while the Python around Newton's steps would cost more.
+    sweep, (sweeps_per_stiffness, newton_calls) = data.work + STEP_WORK * data.n_rows, SMALL_COSTS[problem.loss]
+    spare = newton_calls * CALL_COST / sweep - 8
+    return problem.width == 1 and spare > 0 and sweeps_per_stiffness * _stiffness(problem) < spare
 
 
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    successor = 60 if problem.loss != HINGE else 400 if is_narrow(problem) else 5000  # its cost, in passes
+    successor = 60 if problem.loss != HINGE else 150 if is_narrow(problem) else 5000  # its cost, in passes
     ascend(problem, monitor, warm, successor if relieved else math.inf)
 
 
@@ -80,10 +92,7 @@ def plan(problem: Problem, solver: str) -> list[str]:
             raise ValueError('solver="dual_cd" takes neither Dask collections nor an offset: use solver="auto"')
         return ["dual_cd"]
     names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
-    fits = data.n_rows * problem.width <= max(CLASS_DUALS, data.work + data.n_columns * problem.width)
-    few = problem.loss == HINGE and data.work < CALL_COST / 2  # then a Newton step's Python costs many sweeps
-    suits = solver == "auto" and by_rows and fits and (few or not is_narrow(problem)) and not _is_stiff(problem)
-    return ["dual_cd", *names] if suits else names
+    return ["dual_cd", *names] if solver == "auto" and by_rows and _suits_sweeps(problem) else names
 
 
 def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.ndarray | None = None) -> None:

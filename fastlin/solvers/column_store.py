@@ -36,6 +36,7 @@ class ColumnStore:
         self._whole_steps, self.lanes = 0, Lanes(data.team)
         self.aim: np.ndarray | None = None  # where the last step led
         self.last_fall = np.inf  # of the model, along that step
+        self.credit = 0.0  # what slow sweeps have cost, less the exact solves that it has paid for
         self._scratch = np.empty(0, ENTRY)
 
     def note_arrival(self, w: np.ndarray) -> None:

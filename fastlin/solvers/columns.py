@@ -12,6 +12,7 @@ from fastlin._kernels import pointwise
 from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.dataset import equal_spans
 from fastlin.solvers.column_store import ColumnStore
+from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
@@ -204,6 +205,11 @@ class ColumnModel:
         part = terms[block]
         if len(block) < 2 or part["fall"].sum() < 0.7 * terms["fall"].sum():
             return 0.0, 0.0
+        entries = int((part["stop"] - part["start"]).sum())
+        cost = 6 * CALL_COST + entries * (12 + 2 * min(entries / len(pulls), len(block)))
+        if cost > self._store.credit:
+            return 0.0, 0.0
+        self._store.credit -= cost
         columns = self._store.gather(part["start"], part["stop"])
         hessian = (columns.T @ columns).toarray(order="C") - np.outer(part["mean"], part["total"])
         np.fill_diagonal(hessian, part["curvature"] + problem.ridge + part["damping"])
@@ -223,6 +229,7 @@ class ColumnModel:
         terms, costs = chosen.terms, chosen.costs
         total, hot_fall = int(costs.sum()), 0.0
         if self._is_slow():
+            self._store.credit += 2 * total + CALL_COST
             hot = np.flatnonzero(terms["fall"] / costs > terms["fall"].sum() / max(total, 1))
             repeats = min(int(HOT * total / (costs[hot].sum() + 1)), 30)
             hot_fall = self._visit(chosen, hot, repeats, pulls, bound)[0]

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fastlin._kernels import linalg, passes
-from fastlin.data.block import Block, has_short_rows
+from fastlin.data import gram as grams
+from fastlin.data.block import Block
 from fastlin.solvers.hessian import shifted
 from fastlin.solvers.one_vs_rest import require_finite
 from fastlin.solvers.problem import Problem
@@ -68,7 +69,7 @@ class Design(NamedTuple):
         return shifted(stored, self.centre)[self.kept]
 
     def gram(self, block: Block, scales: np.ndarray) -> np.ndarray:
-        return exact_gram(block, scales, self.centre)[np.ix_(self.kept, self.kept)]
+        return grams.gram(block, scales, self.centre)[np.ix_(self.kept, self.kept)]
 
     def redundant(self) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.centre)), self.kept)
@@ -78,25 +79,7 @@ def _tamed_gram(block: Block, centre: np.ndarray, metric: np.ndarray) -> np.ndar
     """Far rows are scaled down: beside one that is huge in two columns, those would look like multiples."""
     spreads = np.empty(block.n_rows)
     passes.spreads(block.X, np.append(centre, 0), metric, spreads)
-    return exact_gram(block, 1 / np.maximum(spreads / (1e4 * len(metric)), 1), centre)
-
-
-def exact_gram(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Short sparse rows are centred after the products, which loses a column far from 0. Those are done again."""
-    gram, X = block.gram(scales, centre), block.X
-    if X.sparse and has_short_rows(X.n_values, X.n_rows, X.n_columns):
-        far = np.flatnonzero(100 * gram.diagonal()[:-1] < centre**2 * gram[-1, -1])
-        for column in far:
-            probe = np.zeros(len(gram))
-            probe[column], probe[-1] = 1, -centre[column]
-            values = block.products(probe)
-            line = shifted(block.weighted_sum(scales * values), centre)
-            for other in far[far <= column]:
-                probe[:] = 0
-                probe[other], probe[-1] = 1, -centre[other]
-                line[other] = (scales * values) @ (values if other == column else block.products(probe))
-            gram[column] = gram[:, column] = line
-    return gram
+    return grams.gram(block, 1 / np.maximum(spreads / (1e4 * len(metric)), 1), centre)
 
 
 def inverse_root(gram: np.ndarray, least: float = COLLINEAR) -> np.ndarray | None:

@@ -65,10 +65,12 @@ class Sweeper:
         w, visits = self.w, len(self.order)
         if w.ndim == 1 and visits * (self._length + STEP_WORK) < CALL_COST:
             self._budget = budget = min(max(3 * self._budget, visits), int(2 * CALL_COST / (self._length + STEP_WORK)))
-            active, gaps, visits, self._multiplier = dual.sweep_few(
-                self.whole.X, self._prepared(1), self.order, w, self._multiplier, budget, enough, next(self._seeds)
+            recall = self.whole.n_rows * (self._length + STEP_WORK) < 2 * CALL_COST
+            X, ascent, seed = self.whole.X, self._prepared(1), next(self._seeds)
+            self.order, gaps, visits, self._multiplier = dual.sweep_few(
+                X, ascent, self.order, w, self._multiplier, budget, enough, recall, seed
             )
-            self.order, self._restless = self.order[:active], self.order[:0]
+            self._restless = self.order[:0]
             return gaps, visits
         w[-1], self._multiplier = 2 * w[-1] - self._multiplier, np.copy(w[-1])
         if len(self._restless):

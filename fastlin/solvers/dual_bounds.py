@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Held(NamedTuple):
 def _held(problem: Problem, duals: np.ndarray) -> Blocks:
     blocks = problem.data.blocks
     assert isinstance(blocks, LocalBlocks)
-    ends = np.cumsum([block.n_rows for block in blocks.values]).tolist()
+    ends = accumulate(block.n_rows for block in blocks.values)
     held = [Held(block, duals[end - block.n_rows : end]) for block, end in zip(blocks.values, ends, strict=True)]
     return LocalBlocks(held, blocks.team, blocks.threaded)
 

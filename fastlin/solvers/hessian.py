@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin._kernels import passes
-from fastlin.data.block import Block, has_short_rows
+from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
 from fastlin.data.dataset import Dataset
+from fastlin.data.gram import gram, has_short_rows
 from fastlin.solvers.linear import MAX_FACTORED, Cholesky, Operator, conjugate_gradients
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.row_space import row_space_inverse
@@ -25,11 +26,6 @@ class Curved(NamedTuple):
 
     block: Block
     curvatures: np.ndarray
-
-
-def nonzero_rows(block: Block, curvatures: np.ndarray) -> Curved:
-    picks = curvatures.nonzero()[0]
-    return Curved(block, curvatures) if len(picks) == block.n_rows else Curved(block.take(picks), curvatures[picks])
 
 
 def gram_row_cost(data: Dataset) -> float:
@@ -131,15 +127,15 @@ class FactoredHessian:
     def of(
         cls, problem: Problem, rows: Blocks, centre: np.ndarray, scale: float, dtype: type = np.float64
     ) -> FactoredHessian:
-        return cls(problem, rows.sum(signed_gram, centre, dtype), centre, scale, dtype)
+        return cls(problem, rows.sum(gram_of, centre, dtype), centre, scale, dtype)
 
     def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> FactoredHessian:
         """The Hessian after each row's curvature has moved by `change(rows)`."""
-        gram = rows.sum(gram_of_change, change, self.centre, self.dtype)
-        if gram is None and scale == self.scale:
+        more = rows.sum(gram_of_change, change, self.centre, self.dtype)
+        if more is None and scale == self.scale:
             return self
-        gram = self.gram if gram is None else np.add(gram, self.gram, out=gram)
-        return FactoredHessian(self.problem, gram, self.centre, scale, self.dtype)
+        total = self.gram if more is None else np.add(more, self.gram, out=more)
+        return FactoredHessian(self.problem, total, self.centre, scale, self.dtype)
 
     def solve(self, gradient: np.ndarray, accuracy: float = 0.0) -> np.ndarray:
         if self._cholesky is None:
@@ -147,20 +143,13 @@ class FactoredHessian:
         return solve_centred(self._cholesky.solve, gradient, self.centre, self.problem.intercept)
 
 
-def signed_gram(rows: Any, centre: np.ndarray, dtype: type) -> np.ndarray:
-    if len(rows.curvatures) == 0 or rows.curvatures.min() > 0:
-        return rows.block.gram(rows.curvatures, centre, dtype)
-    gained = nonzero_rows(rows.block, np.maximum(rows.curvatures, 0))
-    lost = nonzero_rows(rows.block, np.maximum(-rows.curvatures, 0))
-    gram = gained.block.gram(gained.curvatures, centre, dtype)
-    if lost.block.n_rows:
-        gram -= lost.block.gram(lost.curvatures, centre, dtype)
-    return gram
+def gram_of(rows: Any, centre: np.ndarray, dtype: type) -> np.ndarray:
+    return gram(rows.block, rows.curvatures, centre, dtype)
 
 
 def gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarray, dtype: type) -> np.ndarray | None:
     moved = change(rows)
-    return signed_gram(moved, centre, dtype) if moved.curvatures.any() else None
+    return gram_of(moved, centre, dtype) if np.count_nonzero(moved.curvatures) else None
 
 
 class IterativeHessian:
@@ -225,7 +214,8 @@ class IterativeHessian:
 
 
 def _compacted(rows: Any) -> tuple[Curved, tuple[np.ndarray, int, int]]:
-    kept = nonzero_rows(rows.block, rows.curvatures)
+    block, curvatures, picks = rows.block, rows.curvatures, (rows.curvatures > 0).nonzero()[0]
+    kept = Curved(block, curvatures) if len(picks) == block.n_rows else Curved(block.take(picks), curvatures[picks])
     return kept, (kept.block.moments(kept.curvatures), kept.block.X.n_values, kept.block.n_rows)
 
 

@@ -26,6 +26,7 @@ from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import THINNING, Problem
 
 REACH = 7.0  # standard errors of a row's margin, within which it is active
+SHARED_WORK = 2**21  # values in a pass; below it, steps on the rows near the margin are too short for threads
 PATIENCE = 150  # steps without a better gap
 
 
@@ -56,6 +57,8 @@ class Start(NamedTuple):
 
 
 def solve_hinge(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
+    if factored and problem.data.work < SHARED_WORK:
+        problem = problem._replace(data=problem.data.alone())
     _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored)
 
 

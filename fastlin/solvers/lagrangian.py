@@ -22,10 +22,10 @@ from fastlin.solvers.hessian import (
     IterativeHessian,
     Spread,
     factor_cost,
+    gram_of,
     gram_row_cost,
     gram_type,
     pass_cost,
-    signed_gram,
 )
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.problem import Problem
@@ -147,7 +147,7 @@ class Lagrangian:
     def _sums_ahead(self, with_gram: bool) -> list[Sum]:
         sums = list(self._checks)
         if with_gram and self.centre is not None:
-            sums.append((signed_gram, self.centre, self._gram_type))
+            sums.append((gram_of, self.centre, self._gram_type))
         if self._stretching:
             sums.append((_stretched_loss, self.problem.loss, self._stretch))
         return sums

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastlin._kernels import rows
-from fastlin.data.block import TILE_VALUES, Block, densified
+from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset
+from fastlin.data.gram import gram
 from fastlin.solvers import one_vs_rest
 from fastlin.solvers.losses import SQUARED_ERROR
 from fastlin.solvers.one_vs_rest import Fit, Outcome, Run
@@ -24,7 +24,6 @@ MAX_FACTORED = 2048  # columns
 MAX_REFINEMENTS = 6
 PLAIN_STEPS = 2000  # of conjugate gradients, before columns are rescaled
 RANK_TOLERANCE = 1e-13  # the share of a column's variance that the others must leave unexplained
-FAR = 1e-3  # a variance below this share of the squared mean is lost in uncentred sums
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -72,7 +71,7 @@ def solve(data: Dataset, settings: Settings) -> Fit:
     variances = squares - problem.centre**2
     classes = one_vs_rest.positive_classes(data)
     if data.n_columns <= MAX_FACTORED:
-        inverse = _pseudo_inverse(_covariance(problem, far=bool((variances < FAR * squares).any())))
+        inverse = _pseudo_inverse(_covariance(problem))
         runs = [_refine(problem, positive, inverse) for positive in classes]
     else:
         # Rounding hides a variance this far below the mean square; a constant column must not be magnified.
@@ -86,20 +85,13 @@ def _moments(block: Block) -> np.ndarray:
     return block.moments(block.row_weights())
 
 
-def _gram(block: Block, centre: np.ndarray, far: bool) -> np.ndarray:
-    """Only dense rows are centred before they are multiplied, so sparse ones with a `far` column are made dense."""
-    if not (far and block.X.sparse):
-        return block.gram(block.row_weights(), centre)
-    total, height = np.zeros((len(centre) + 1,) * 2), max(TILE_VALUES // len(centre), 1024)
-    for start in range(0, block.n_rows, height):
-        part = block.between(start, min(start + height, block.n_rows))
-        total += part._replace(X=rows.dense(densified(part.X))).gram(part.row_weights(), centre)
-    return total
+def _gram(block: Block, centre: np.ndarray) -> np.ndarray:
+    return gram(block, block.row_weights(), centre)
 
 
-def _covariance(problem: Problem, far: bool) -> np.ndarray:
-    gram = problem.data.blocks.sum(_gram, problem.centre, far) / problem.data.class_weights.sum()
-    covariance, drift = gram[:-1, :-1], gram[-1, :-1]
+def _covariance(problem: Problem) -> np.ndarray:
+    means = problem.data.blocks.sum(_gram, problem.centre) / problem.data.class_weights.sum()
+    covariance, drift = means[:-1, :-1], means[-1, :-1]
     if problem.settings.fit_intercept:
         covariance -= np.outer(drift, drift)  # what rounding left of the means
     constant = covariance.diagonal() <= (1e-15 * problem.centre) ** 2 + 1e-10 * drift**2

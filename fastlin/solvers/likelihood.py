@@ -88,9 +88,7 @@ def gradient_squares(rows: Scored, design: Design, factors: np.ndarray | None) -
     residuals[block.labels, np.arange(block.n_rows)] -= 1
 
     def part(j: int, k: int) -> np.ndarray:
-        scales = weights * residuals[j] * residuals[k]
-        gained = design.gram(block, np.maximum(scales, 0))
-        return gained if j == k else gained - design.gram(block, np.maximum(-scales, 0))
+        return design.gram(block, weights * residuals[j] * residuals[k])
 
     return _by_classes(part, len(design.kept), len(residuals) - 1)
 

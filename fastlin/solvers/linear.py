@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from fastlin._kernels import linalg, pointwise
 from fastlin.data.team import checkpoint
@@ -40,7 +40,8 @@ class Cholesky:
     def solve_each(self, columns: np.ndarray) -> np.ndarray:
         scaled = columns * self._scales[:, None]
         size = np.abs(scaled).max() or 1.0
-        solved = cho_solve((self._factor.T, True), (scaled / size).astype(self._factor.dtype), check_finite=False)
+        potrs = lapack.dpotrs if self._factor.itemsize == 8 else lapack.spotrs
+        solved = potrs(self._factor.T, scaled / size, lower=True)[0]
         return solved * (size * self._scales[:, None])
 
 

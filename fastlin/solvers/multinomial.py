@@ -38,6 +38,7 @@ class MultinomialObjective:
         self._model: Preconditioner | None = None
         self._renewed_at: tuple[float, Point | None] = (0.0, None)
         self._renewals, self._struggles = 0, 0
+        self._pass_cost, self._costs = pass_cost(problem), {kind: kind.cost(problem) for kind in LADDER}
         self._single = not problem.data.sparse and problem.data.n_values * problem.width > 100 * CALL_COST
 
     @property
@@ -77,16 +78,15 @@ class MultinomialObjective:
         return weights, self.spread.centre
 
     def _affordable(self, passes: float) -> type[Preconditioner]:
-        problem, unit = self.problem, pass_cost(self.problem)
-        budget = max(FIRST_BUDGET, passes * 2) * unit * 10**self._struggles + 10 * CALL_COST
-        kinds = [kind for kind in LADDER if kind.cost(problem) <= budget * (4 if kind is SharedGram else 1)]
+        budget = max(FIRST_BUDGET, passes * 2) * self._pass_cost * 10**self._struggles + 10 * CALL_COST
+        kinds = [kind for kind, cost in self._costs.items() if cost <= budget * (4 if kind is SharedGram else 1)]
         if kinds[-1] is ClassGrams and passes <= 1:
             return SharedGram  # often as good, for a fraction of the cost
         return kinds[-1]
 
     def renewal_cost(self, point: Point, passes: float) -> float:
         kind, (passes_then, then) = self._affordable(passes + 1), self._renewed_at
-        cost = kind.cost(self.problem) / pass_cost(self.problem)
+        cost = self._costs[kind] / self._pass_cost
         if kind is FullHessian:
             return cost if cost > 3 else 0.0
         # A renewal forgets what L-BFGS has learnt, so it needs a better kind of model or a point far from the last.

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlin._kernels import pointwise, products
 from fastlin.data.blocks import Blocks
+from fastlin.data.gram import gram
 from fastlin.data.team import checkpoint
 from fastlin.solvers.hessian import SINGLE_COLUMNS, Spread, factor_cost, gram_row_cost, solve_centred
 from fastlin.solvers.linear import Cholesky
@@ -81,7 +82,7 @@ def _gram_type(problem: Problem, spread: Spread) -> type:
 def _pooled_gram(rows: Sampled, centre: np.ndarray, dtype: type, share: float, seed: int) -> np.ndarray:
     """The sum of the classes' Gram matrices. The rows were drawn by leverage, so an even thinning keeps that."""
     picks, chances = _resample(rows, np.ones(rows.block.n_rows), share, seed)
-    return rows.block.take(picks).gram(_row_masses(rows)[picks] / chances, centre, dtype)
+    return gram(rows.block.take(picks), _row_masses(rows)[picks] / chances, centre, dtype)
 
 
 def _n_rows(rows: Sampled) -> int:
@@ -102,10 +103,10 @@ class SharedGram:
         dtype = _gram_type(problem, spread)
         sums = rows.sum(_class_moments, False)[0]
         centre = sums[:-1].sum(axis=1) / (sums[-1].sum() + 1e-300)
-        gram = rows.sum(_pooled_gram, centre, dtype, share, problem.seed)
+        pooled = rows.sum(_pooled_gram, centre, dtype, share, problem.seed)
         self._masses = problem.C * sums[-1] + 1e-300
         self._centres = sums[:-1] / (sums[-1] + 1e-300)
-        covariance = gram[:-1, :-1] / (gram[-1, -1] + 1e-300)
+        covariance = pooled[:-1, :-1] / (pooled[-1, -1] + 1e-300)
         levels = np.round(np.log(self._masses / np.median(self._masses)) / np.log(3)).clip(-4, 4)
         self._groups = [np.flatnonzero(levels == level) for level in np.unique(levels)]
         self._factors = []
@@ -118,6 +119,8 @@ class SharedGram:
             self._shares = 1 / (1 / self._masses + np.einsum("jk,jk->k", self._centres, self._solved))
 
     def _solve_each(self, columns: np.ndarray) -> np.ndarray:
+        if len(self._factors) == 1:
+            return self._factors[0].solve_each(columns)
         out = np.empty(columns.shape)
         for members, factor in zip(self._groups, self._factors, strict=True):
             out[:, members] = factor.solve_each(columns[:, members])
@@ -151,11 +154,10 @@ class ClassGrams:
         rows, masses = rows.step(_by_class)
         self._factors: list[Cholesky] = []
 
-        def factor(gram: np.ndarray) -> Cholesky:
-            gram *= problem.C
-            gram.ravel()[: -1 : size + 1] += problem.ridge
-            matrix = gram if problem.intercept else gram[:-1, :-1]
-            return Cholesky(matrix, dtype)
+        def factor(matrix: np.ndarray) -> Cholesky:
+            matrix *= problem.C
+            matrix.ravel()[: -1 : size + 1] += problem.ridge
+            return Cholesky(matrix if problem.intercept else matrix[:-1, :-1], dtype)
 
         for first in range(0, problem.width, 2 * self._team.size):
             jobs = [
@@ -181,7 +183,7 @@ def _class_gram(
 ) -> np.ndarray:
     rows, curvatures = state
     picks, chances = _resample(rows, curvatures[k], rate, seed)
-    return rows.block.take(picks).gram(curvatures[k, picks] / chances, centre, dtype)
+    return gram(rows.block.take(picks), curvatures[k, picks] / chances, centre, dtype)
 
 
 class FullHessian:

@@ -25,7 +25,7 @@ from fastlin.data.cluster.blocks import (
 )
 from fastlin.data.cluster.lease import Lease
 from fastlin.data.dataset import Dataset, class_totals
-from fastlin.data.matrix import as_matrix
+from fastlin.data.matrix import training_matrix
 from fastlin.data.row_numbers import rows_counted_from
 from fastlin.data.sources import class_numbers, is_dask
 from fastlin.data.team import Team
@@ -160,7 +160,7 @@ def _block(X: Any, first: int, sparse: bool, classes: np.ndarray | None, y: Any,
         found, codes = targets.encode(y)
         y = class_numbers(found, classes)[codes]
     with rows_counted_from(first):
-        matrix = as_matrix(sp.csr_array(X) if sparse and not sp.issparse(X) else X, ALONE, for_fit=True)
+        matrix = training_matrix(sp.csr_array(X) if sparse and not sp.issparse(X) else X, ALONE)
         weights, offsets = targets.as_weights(weights, len(y)), targets.as_row_values(offsets, len(y), "offset")
     return Block(matrix, y.astype(np.int32), weights, offsets, first)
 

@@ -1,0 +1,82 @@
+"""Gram matrices of weighted, centred rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastlin._kernels import products
+from fastlin._kernels.rows import Matrix
+from fastlin.data.block import TILE_VALUES, Block
+from fastlin.data.team import checkpoint
+
+PAIRS = 2**26  # of stored values, in one kernel call
+FAR = 100  # a column's squared mean over its variance
+SMALL_PRODUCT = 2**20  # multiplications; below it, skipping the rows of weight 0 costs more than it saves
+
+
+def has_short_rows(n_values: int, n_rows: int, n_columns: int) -> bool:
+    """Whether a Gram matrix is quicker from pairs of stored values than from BLAS on dense rows."""
+    return 5 * n_values < n_rows * n_columns
+
+
+def gram(block: Block, scales: np.ndarray, centre: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """A.T @ diag(scales) @ A for A = [X - centre, 1]. `dtype` is that of the products."""
+    X = block.X
+    if X.sparse and has_short_rows(X.n_values, X.n_rows, X.n_columns):
+        return _from_pairs(block, scales, centre)
+    least = scales.min(initial=1)
+    if least > 0 or (least == 0 and X.n_rows * X.n_columns**2 < SMALL_PRODUCT):
+        return _from_tiles(X, scales, centre, dtype)
+    picks = (scales > 0).nonzero()[0]
+    out = _from_tiles(block.take(picks).X, scales[picks], centre, dtype)
+    if least < 0:
+        picks = (scales < 0).nonzero()[0]
+        out -= _from_tiles(block.take(picks).X, -scales[picks], centre, dtype)
+    return out
+
+
+def _from_tiles(X: Matrix, scales: np.ndarray, centre: np.ndarray, dtype: type) -> np.ndarray:
+    size = X.n_columns + 1
+    out, roots, height = np.zeros((size, size)), np.sqrt(scales), max(TILE_VALUES // size, 1024)
+    buffer: np.ndarray = np.empty((min(height, X.n_rows), size), dtype)
+    for start in range(0, X.n_rows, height):
+        checkpoint()
+        tile = buffer[: X.n_rows - start]
+        products.densify(X, start, centre, roots, tile)
+        out += tile.T @ tile
+    return out
+
+
+def _from_pairs(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    X = block.X
+    out = np.zeros((X.n_columns + 1,) * 2)
+    height = max(int(PAIRS * (X.n_rows / (X.n_values + 1)) ** 2), 1)
+    for start in range(0, X.n_rows, height):
+        checkpoint()
+        products.add_pairs(X if height >= X.n_rows else X.between(start, start + height), scales[start:], out)
+    out += out.T.copy()
+    if not np.count_nonzero(centre):
+        return out
+    padded = np.append(centre, 0)
+    half = np.outer(padded, out[-1] - out[-1, -1] / 2 * padded)
+    out -= half + half.T
+    far = np.flatnonzero(FAR * np.abs(out.diagonal()) < padded**2 * abs(out[-1, -1]))
+    if len(far):
+        out[:, far] = lines = _far_columns(block, scales, padded, far)
+        out[far] = lines.T
+    return out
+
+
+def _far_columns(block: Block, scales: np.ndarray, centre: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Centring after the products loses a column that lies far from 0, so these are centred first."""
+    probes = np.zeros((len(centre), len(far)))
+    probes[far, np.arange(len(far))], probes[-1] = 1, -centre[far]
+    lines, corner = np.zeros(probes.shape), np.zeros((len(far), len(far)))
+    for tile in block.tiles(len(far)):
+        centred = tile.times(probes)
+        weighted = centred * scales[tile.rows, None]
+        tile.add_transposed(weighted, lines)
+        corner += centred.T @ weighted
+    lines -= np.outer(centre, lines[-1])
+    lines[far] = corner
+    return lines
