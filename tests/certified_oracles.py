@@ -37,7 +37,9 @@ def losses_and_slopes(loss, scores, y):
     """Each row's loss, and its derivatives in the scores, which have a column for each weight vector."""
     if loss == "logistic" and scores.shape[1] > 1:
         own = y[:, None] == np.arange(scores.shape[1])
-        return logsumexp(scores, axis=1) - scores[own], softmax(scores, axis=1) - own
+        # Each is built from the other classes alone, since 1 - p would lose a tiny loss.
+        others, slopes = np.where(own, -np.inf, scores - scores[own][:, None]), softmax(scores, axis=1) * ~own
+        return np.logaddexp(0, logsumexp(others, axis=1)), slopes - own * slopes.sum(axis=1, keepdims=True)
     signs = np.where(y[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1), 1.0, -1.0)
     if loss == "logistic":
         return np.logaddexp(0, -signs * scores).sum(axis=1), -signs * np.exp(-np.logaddexp(0, signs * scores))

@@ -10,6 +10,7 @@ from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE
 from fastlin.data.gram import gram
 from fastlin.data.matrix import training_matrix
+from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.losses import LOGISTIC, LOSSES
 
 
@@ -64,3 +65,36 @@ def test_draws_are_nearly_unbiased_and_follow_no_period():
     labels, importance = np.zeros(200_000, np.int32), np.tile([0.01, 0.05, 0.1, 3.0], 50_000)
     picks, chances = pointwise.draw(labels, np.ones(1), importance, 0)
     np.testing.assert_allclose(np.bincount(picks % 4, 1 / chances), 50_000, rtol=0.1)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(3, 20), (40, 20), (10, 150), (400, 150)])
+@pytest.mark.parametrize("warm", [False, True])
+def test_the_lasso_meets_its_optimality_conditions_even_when_singular(rows, size, warm):
+    rng = np.random.default_rng(size + rows)
+    A = (rng.normal(size=(rows, size)) + 3) * np.geomspace(0.1, 100, size)
+    A[:, 2] = A[:, 1]
+    start, thresholds = warm * rng.normal(size=size), np.append(np.full(size - 1, 0.01), 0)
+    target = rng.normal(size=rows)
+    w = solve_lasso(A.T @ A, A.T @ (A @ start - target), start, thresholds)
+    slopes = A.T @ (A @ w - target)
+    np.testing.assert_allclose(slopes[w != 0], -(thresholds * np.sign(w))[w != 0], atol=2e-5)
+    assert (np.abs(slopes) <= thresholds + 2e-5).all()
+
+
+@pytest.mark.parametrize("scales", ["signed", "some zero"])
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_a_gram_matrix_keeps_columns_that_lie_far_from_zero(storage, scales):
+    rng = np.random.default_rng(0)
+    X = rng.random((900, 60)) * (rng.random((900, 60)) < 0.03)
+    X[:, 4], X[:, 9] = 1.7e9 + rng.random(900), rng.random(900) - 1e6
+    scales = rng.normal(1, size=900).clip(min=-np.inf if scales == "signed" else 0)
+    centred = np.column_stack([X - X.mean(axis=0), np.ones(900)])
+    block = Block(training_matrix(storage(X), ALONE), np.zeros(900, np.int32))
+    np.testing.assert_allclose(gram(block, scales, X.mean(axis=0)), centred.T * scales @ centred, atol=1e-3)
+
+
+def test_entropies_keep_the_digits_of_tiny_duals():
+    tiny = np.geomspace(1e-30, 0.4, 50)
+    exact = -tiny * np.log(tiny) - (1 - tiny) * np.log1p(-tiny)
+    np.testing.assert_allclose(LOGISTIC.dual_values(tiny), exact, rtol=1e-13)
+    np.testing.assert_allclose(pointwise.entropies(np.column_stack([tiny, 0 * tiny, 1 - tiny])), exact, rtol=1e-13)

@@ -206,6 +206,9 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             met[at], gaps = <float> gap, gaps + gap
             for k in range(width):
                 scores[k], a[k] = ascent.boost * cap * (a[k] - work[k]), work[k]
+            scores[ascent.labels[i]] = 0  # a dual near 1 has lost the digits of its change, which the others keep
+            scores[ascent.labels[i]] = -sum_of(scores, width)
+            for k in range(width):
                 W[d, k] += ascent.constant * scores[k]
             add_outer(X, row, scores, width, &W[0, 0], False)
     return order.shape[0], gaps, 0.0

@@ -44,3 +44,9 @@ cdef inline double log_normal(double x) noexcept nogil:
     exponent.bits = (word.bits >> 52) | 0x4330000000000000ULL  # 2^52 + the biased exponent
     word.bits = (word.bits & 0x000FFFFFFFFFFFFFULL) | 0x3FF0000000000000ULL
     return log1p_unit(word.real - 1) + (exponent.real - 4503599627371519.0) * 0.6931471805599453
+
+
+cdef inline double log_complement(double x) noexcept nogil:
+    """ln(1 - x) for 0 <= x <= 1, without the rounding of 1 - x where x is small."""
+    cdef double near = twice_atanh(x / (x - 2)), far = log_normal(1 - x)
+    return near if x < 0.25 else far

@@ -1,7 +1,7 @@
 # The losses of a margin m = y * score. A dual variable `a` is per unit of C * weight: at the optimum it is the slope.
 from libc.math cimport fabs
 
-from fastlin._kernels.elementary cimport exp_negative, log1p_unit, log_normal
+from fastlin._kernels.elementary cimport exp_negative, log1p_unit, log_complement, log_normal
 
 
 cdef enum:  # the `code` of each loss in solvers/losses.py
@@ -40,7 +40,7 @@ cdef inline double loss_curvature(int loss, double slope) noexcept nogil:
 cdef inline double dual_value(int loss, double a) noexcept nogil:
     """Minus the conjugate: loss(m) is the maximum over a of dual_value(a) - a * m."""
     if loss == LOGISTIC:
-        return -a * log_normal(a) - (1 - a) * log_normal(1 - a)
+        return -a * log_normal(a) - (1 - a) * log_complement(a)
     return a if loss == HINGE else a - a * a / 4
 
 

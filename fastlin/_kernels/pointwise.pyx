@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
 
-from fastlin._kernels.elementary cimport log_normal
+from fastlin._kernels.elementary cimport log_complement, log_normal
 from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.random cimport next_uniform, shuffle_runs
 from fastlin._kernels.rows cimport pointer
@@ -56,17 +56,22 @@ def dot(const double[::1] a, const double[::1] b):
 
 
 def entropies(const double[:, ::view.contiguous] distributions):
+    """A probability near 1 is taken as 1 less the others, which hold more of its digits."""
     result = np.zeros(distributions.shape[0])
     cdef double[::1] out = result
     cdef double[::1] terms = np.empty(distributions.shape[1])
     cdef const double* row
+    cdef double rest
     cdef Py_ssize_t i, k
     with nogil:
         for i in range(distributions.shape[0]):
             row = &distributions[i, 0]
             for k in range(terms.shape[0]):
-                terms[k] = row[k] * log_normal(row[k])
-            out[i] = -sum_of(&terms[0], terms.shape[0])
+                terms[k] = row[k] if row[k] < 0.75 else 0.0
+            rest = sum_of(&terms[0], terms.shape[0])
+            for k in range(terms.shape[0]):
+                terms[k] *= log_normal(terms[k])
+            out[i] = -sum_of(&terms[0], terms.shape[0]) - ((1 - rest) * log_complement(rest) if rest < 0.5 else 0.0)
     return result
 
 

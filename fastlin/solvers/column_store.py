@@ -13,13 +13,14 @@ from fastlin.solvers.problem import Problem
 ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
 TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
 FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
+MATRICES = 8  # about as many as a fit needs
 FAINT = 0.05  # the share of all curvature that a model may do without
 
 
 class ColumnStore:
     """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1]."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, matrix_cost: float) -> None:
         data = problem.data
         if data.whole is None:
             raise ValueError(
@@ -36,6 +37,7 @@ class ColumnStore:
         self._whole_steps, self.lanes = 0, Lanes(data.team)
         self.aim: np.ndarray | None = None  # where the last step led
         self.last_fall = np.inf  # of the model, along that step
+        self.allowance = MATRICES * matrix_cost  # what sweeps may still cost before a matrix takes over
         self.credit = 0.0  # what slow sweeps have cost, less the exact solves that it has paid for
         self._scratch = np.empty(0, ENTRY)
 

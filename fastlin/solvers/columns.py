@@ -132,7 +132,7 @@ class ColumnModel:
         for sweeps in range(1, MAX_SWEEPS):
             fall, _ = self._sweep(0.0)
             self._fall += fall
-            if sweeps * fall <= self._store.forcing * self._fall:
+            if sweeps * fall <= self._store.forcing * self._fall or self._store.allowance < 0:
                 return
 
     def _polish(self, violation: float) -> None:
@@ -147,7 +147,7 @@ class ColumnModel:
         for _ in range(0 if resting else MAX_SWEEPS):
             fall, worst = self._sweep(0.0)
             mean = sum(np.abs(part["weight"]) @ np.sqrt(2 * part["fall"] * part["curvature"]) for part in terms)
-            if worst <= violation or fall < 1e-26 * self._fall:
+            if worst <= violation or fall < 1e-26 * self._fall or self._store.allowance < 0:
                 return
             if mean <= violation * size and self._sweeps % EXACT_EVERY:  # an exact solve's moves are not in the mean
                 break
@@ -228,6 +228,7 @@ class ColumnModel:
         """Every weight, but first those that gained most for their cost: nearly equal columns need many steps."""
         terms, costs = chosen.terms, chosen.costs
         total, hot_fall = int(costs.sum()), 0.0
+        self._store.allowance -= 2 * total + CALL_COST
         if self._is_slow():
             self._store.credit += 2 * total + CALL_COST
             hot = np.flatnonzero(terms["fall"] / costs > terms["fall"].sum() / max(total, 1))

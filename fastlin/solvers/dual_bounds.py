@@ -90,7 +90,9 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     values, weights = row_dual_values(problem, duals), block.weights
     dual_sum = float(values.sum() if weights is None else inner(values, weights))
     if w.ndim > 1:
-        imbalance = np.bincount(block.labels, weights, w.shape[1]) - block.row_weights() @ duals
+        others, weights = duals.copy(), block.row_weights()
+        others[np.arange(len(duals)), block.labels] = 0  # 1 less a row's own dual would lose the digits of these
+        imbalance = np.bincount(block.labels, weights * (others @ np.ones(w.shape[1])), w.shape[1]) - weights @ others
         return None, (evaluate_classes(block, w, None, False)[1][0], dual_sum, imbalance)
     scores = None if problem.loss == LOGISTIC else np.empty(block.n_rows)
     loss = passes.evaluate(block.X, block.labels, weights, None, problem.loss.code, w, None, scores)

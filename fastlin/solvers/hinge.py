@@ -155,7 +155,7 @@ def _iterate_roughly(inner: Lagrangian, accuracy: float, reach: float) -> bool:
 
 def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
     """Step until the active rows' problem is solved (True) or outdated. The caller ends the last iteration."""
-    best, waited, caution = math.inf, 0, 1.0
+    best, least, waited, caution = math.inf, math.inf, 0, 1.0
     while True:
         inner.advance()
         objective = inner.objective
@@ -166,7 +166,8 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
         estimate = max(inner.estimate - (objective - reached), 0)
         wanted = monitor.allowed_gap(min(reached, monitor.objective), estimate)
         wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little
-        stuck = waited > (PATIENCE if best > ROUNDING * objective else 10)
+        least = min(least, reached)
+        stuck = waited > (PATIENCE if best > ROUNDING * least else 10)
         if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted + objective - reached)
             monitor.offer_bound(objective - gap, partial(_duals, inner.problem.loss, inner.rows, moved))

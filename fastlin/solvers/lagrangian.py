@@ -95,7 +95,7 @@ class Lagrangian:
     ) -> None:
         """`checks` are the sums that the caller takes of `self.rows` after each step."""
         self.rows, self.pull, self._rest, self._checks = rows, pull, rest, checks
-        self.n_free = n_rows
+        self.n_free, self._summed_at = n_rows, self.problem.C * float(self.problem.data.class_weights.sum())
         self._rungs = min(int(self.problem.data.round_cost / (4 * n_rows + 1)) | 1, RUNGS)
         self._hessian: FactoredHessian | IterativeHessian | None = None
         self._churn = 0
@@ -206,8 +206,11 @@ class Lagrangian:
         rate = self._rate
         growth = 4 if self._inner_steps <= 2 else 2.5 if self._inner_steps <= 8 else 1.5
         self.sharpness, self._inner_steps = min(growth * self.sharpness, MAX_SHARPNESS), 0
-        if self.objective > 0:
-            self._typical = min(self._typical, typical_dual(self.problem, self.objective))
+        typical = typical_dual(self.problem, self.objective)
+        if 0 < typical < self._typical:
+            if self._remembered is not None and typical < self._typical / 10:  # it would dwarf the new Hessians
+                self._remembered *= typical / self._typical
+            self._typical = typical
         self._linearise(_settle_and_renew, length, rate, self._rate, self._rate / self._sigma)
 
     def _search(self) -> float:
@@ -246,6 +249,9 @@ class Lagrangian:
     def gap(self, wanted: float) -> tuple[float, Blocks]:
         """A proved gap at `w`, and the rows whose duals were moved to prove it."""
         assert self._hessian is not None
+        if self.objective < 1e-3 * self._summed_at:  # the running sum holds the rounding of far larger duals
+            self.pull, self._summed_at = self.problem.C * self.rows.sum(_pull) - self._rest[1], self.objective
+            self.gradient = self.problem.with_ridge(-self.pull, self.w)
         mover = BinaryMover(self.problem, self.rows.map(_free_rows), self._hessian)
         return tighten(self.problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted), mover.rows
 
@@ -275,6 +281,10 @@ def _settle_and_renew(
     moved, old = _settle(rows, loss, length, old_rate, None, 1)
     state, new = _settle(moved._replace(curvatures=rows.curvatures), loss, 0.0, rate, shrink, thinning)
     return state, (*new[:3], old[3] + new[3], *new[4:])
+
+
+def _pull(rows: Active) -> np.ndarray:
+    return rows.block.weighted_sum(rows.weights * rows.block.signs() * rows.duals)
 
 
 def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:

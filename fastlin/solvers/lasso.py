@@ -1,58 +1,60 @@
 """The minimiser of a quadratic plus an L1 penalty, when the quadratic is a matrix.
 
-Coordinate descent finds which weights are not zero, and Newton steps on those undo any ill-conditioning.
+Coordinate descent guesses which weights are not zero, and Newton steps on those undo any ill-conditioning. Where a
+few such guesses fail, as with more weights than rows, an active-set method changes one weight at a time.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from fastlin._kernels import lasso
+from fastlin._kernels import lasso, pivots
 from fastlin.data.team import checkpoint
 from fastlin.solvers.linear import Cholesky
 
-ROUNDS = 50
-DROPS = 20  # weights that may reach 0, one at a time, between sweeps
+GUESSES = 4
+FEW = 48  # weights, for which pivots cost less than the Python around a guess
+CALL_WORK = 2**26
 
 
 def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """Minimise gradient . (w - start) + (w - start) . hessian (w - start) / 2 + thresholds . |w|."""
-    diagonal = hessian.ravel()[:: len(hessian) + 1]
-    np.maximum(diagonal, 1e-300, out=diagonal)
-    w, gradient = start.copy(), gradient.copy()
-    lasso.sweep_gram(hessian, gradient, w, thresholds, 5)
-    for _ in range(ROUNDS):
-        settled = _solve_on_support(hessian, gradient, w, thresholds)
-        if settled and (np.abs(gradient) <= thresholds * (1 + 1e-13))[(w == 0) & (thresholds > 0)].all():
-            break
-        lasso.sweep_gram(hessian, gradient, w, thresholds, 5)
-    return w
-
-
-def _solve_on_support(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray) -> bool:
-    """Head for the minimum that keeps w's signs and zeros, in place. True if it was reached."""
-    for _ in range(DROPS):
+    units = np.sqrt(np.maximum(hessian.diagonal(), 1e-200))
+    hessian, thresholds = hessian / units / units[:, None], thresholds / units
+    np.fill_diagonal(hessian, 1)
+    w, slopes = start * units, gradient / units
+    for _ in range(GUESSES if len(w) > FEW else 0):
         checkpoint()
-        support = np.flatnonzero((w != 0) | (thresholds == 0))
-        if len(support) == 0:
-            return True
-        rows, now, limits = hessian[support], w[support], thresholds[support]
-        matrix = rows[:, support].copy()
-        move = -Cholesky(matrix).solve(gradient[support] + limits * np.sign(now))
-        crossing = np.flatnonzero((now * (now + move) < 0) & (limits > 0))
-        if len(crossing):
-            clipped = move.copy()
-            clipped[crossing] = -now[crossing]
-            first = crossing[np.argmin(-now[crossing] / move[crossing])]
-            move *= -now[first] / move[first]
-            move[first] = -now[first]
-            moves = np.array([move, clipped])  # stop at the first zero, or stop each weight at its own
-            values = (
-                moves @ gradient[support] + ((moves @ matrix) * moves).sum(axis=1) / 2 + np.abs(now + moves) @ limits
-            )
-            move = moves[values.argmin()]
-        w[support] += move
-        gradient += move @ rows
-        if len(crossing) == 0:
-            return True
-    return False
+        lasso.sweep_gram(hessian, slopes, w, thresholds, 5)
+        if _newton_step(hessian, slopes, w, thresholds) and (np.abs(slopes) <= thresholds * (1 + 1e-12))[w == 0].all():
+            return w / units
+    w, slopes = start * units, gradient / units  # the guesses have many weights that would have to be dropped again
+    method, batch = pivots.Pivots(hessian, slopes, w, thresholds), CALL_WORK // len(w) ** 2 + 1
+    for _ in range(20 * len(w) // batch + 1):
+        checkpoint()
+        if method.run(min(batch, 20 * len(w))):
+            break
+    return w / units
+
+
+def _newton_step(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray) -> bool:
+    """Head for the minimum that keeps w's signs and zeros, in place. True if it was reached."""
+    support = np.flatnonzero((w != 0) | (thresholds == 0))
+    if len(support) == 0:
+        return True
+    rows, now, limits = hessian[support], w[support], thresholds[support]
+    matrix = rows[:, support].copy()
+    move = -Cholesky(matrix).solve(gradient[support] + limits * np.sign(now))
+    crossing = np.flatnonzero((now * (now + move) < 0) & (limits > 0))
+    if len(crossing):
+        clipped = move.copy()
+        clipped[crossing] = -now[crossing]
+        first = crossing[np.argmin(-now[crossing] / move[crossing])]
+        move *= -now[first] / move[first]
+        move[first] = -now[first]
+        moves = np.array([move, clipped])  # stop at the first zero, or stop each weight at its own
+        values = moves @ gradient[support] + ((moves @ matrix) * moves).sum(axis=1) / 2 + np.abs(now + moves) @ limits
+        move = moves[values.argmin()]
+    w[support] += move
+    gradient += move @ rows
+    return len(crossing) == 0

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.binary import BinaryObjective, total_loss
+from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
 from fastlin.solvers.hessian import Curved, FactoredHessian, pass_cost, solve_centred
@@ -85,7 +85,7 @@ class SparseBinaryObjective(BinaryObjective):
 
     def __init__(self, problem: Problem, factored: bool) -> None:
         super().__init__(problem, factored)
-        self._store = None if factored else ColumnStore(problem)
+        self._store = None if factored else ColumnStore(problem, factored_cost(problem, np.inf) * pass_cost(problem))
         self._system: ProximalSystem | None = None
         self._regained = 0.0 if factored else 0.8
 
@@ -93,6 +93,8 @@ class SparseBinaryObjective(BinaryObjective):
         return min(super().renewal_cost(point, passes), 1)  # there is no L-BFGS memory to make up for a stale model
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
+        if self._store is not None and self._store.allowance < 0:
+            self._store, self.factored, self.size, self._regained = None, True, np.inf, 0.0
         if self._store is None:
             super().renew(point, passes, struggling)
             assert isinstance(self.hessian, FactoredHessian)
@@ -141,7 +143,7 @@ class SparseMultinomialObjective(MultinomialObjective):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._single = False
-        self._store = None if has_small_hessian(problem) else ColumnStore(problem)
+        self._store = None if has_small_hessian(problem) else ColumnStore(problem, FullHessian.cost(problem))
 
     def coarse(self) -> MultinomialObjective | None:
         return super().coarse() if self._store is None else None
@@ -153,6 +155,8 @@ class SparseMultinomialObjective(MultinomialObjective):
         return 0.0
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
+        if self._store is not None and self._store.allowance < 0:
+            self._store = None
         if self._store is None:
             super().renew(point, passes, struggling)
             assert isinstance(self._model, FullHessian)

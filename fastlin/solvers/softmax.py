@@ -118,6 +118,7 @@ def _move(rows: Sampled, step: np.ndarray) -> tuple[Sampled, tuple[np.ndarray, f
     for tile in rows.block.tiles(step.shape[1]):
         span = tile.rows
         scores = np.tile(step[-1], (span.stop - span.start, 1)) if only_intercepts else tile.times(step)
+        scores -= np.take_along_axis(scores, rows.probabilities[span].argmax(axis=1)[:, None], 1)  # less to cancel
         change = _bent(rows, span, scores)
         overshoot = (change / (duals[span] * weights[span, None] + 1e-300)).max(axis=1)
         change /= np.maximum(overshoot, 1)[:, None]
@@ -131,4 +132,9 @@ def _gaps(rows: Sampled, span: slice, duals: np.ndarray, weights: np.ndarray) ->
     """A row's share of the gap is the divergence of its duals from its probabilities."""
     if duals.base is rows.probabilities:
         return 0.0
-    return float(weights[span] @ kl_div(duals, np.maximum(rows.probabilities[span], 1e-300)).sum(axis=1))
+    p = np.maximum(rows.probabilities[span], 1e-300)
+    terms = kl_div(duals, p)
+    sure = p > 1 - 1e-4  # there the formula leaves only rounding, so a bound from its curvature stands in
+    p, duals = p[sure], duals[sure]
+    terms[sure] = np.where(duals > 0.99, (duals - p) ** 2 / 1.98, terms[sure])
+    return float(weights[span] @ terms.sum(axis=1))

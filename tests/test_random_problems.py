@@ -1,0 +1,14 @@
+"""Default fits to problems of every kind converge, and an independent solver never beats their lower bound."""
+
+import pytest
+from random_problems import verdicts
+
+# Separable rows at a huge C, where rounding in sums of duals is large beside the objective.
+ROUNDING = [78, 675, 3622, 3802, 5086, 5508, 6436, 7690, 7981]
+# The hinge on few unscaled rows, and L1 with more weights than rows.
+ILL_CONDITIONED = [1789, 2515, 2701, 2752, 1596, 1847, 2543, 2781]
+
+
+@pytest.mark.parametrize("seed", [*range(78), *ROUNDING, *ILL_CONDITIONED])
+def test_a_default_fit_is_certified(seed):
+    assert verdicts(seed) == []
