@@ -14,20 +14,26 @@ KERNELS = Path("fastlin/_kernels")
 GENERATED = Path("build/generated")
 COMPILED_ONCE = {"linalg", "rows", "svmlight"}  # nothing in them gains from wider vectors
 
+# FASTLIN_CHECKED=1 builds for finding faults: bounds checks, the sanitizers, and ARM's unsigned char. Its baseline
+# kernels take the stand-ins for compiler builtins, so those are tested too.
+CHECKED = os.environ.get("FASTLIN_CHECKED") == "1"
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"] * CHECKED
+
 if platform.system() == "Windows":
     FLAGS, VARIANTS = ["/O2"], {"baseline": []}
 else:
     # Neither -fno flag changes a result: they let the compiler vectorise loops that hold a select or a root.
-    FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast"]
-    VARIANTS = {"baseline": []}
+    FLAGS = ["-fno-wrapv", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast"]
+    FLAGS += ["-O1", "-g1", "-funsigned-char", *SANITIZERS] if CHECKED else ["-O3", "-g0"]
+    VARIANTS = {"baseline": ["-DFL_NO_BUILTINS"] * CHECKED}
     if sysconfig.get_platform().endswith("x86_64"):
         VARIANTS["avx2"] = ["-mavx2", "-mfma"]
 
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": CHECKED,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": CHECKED,
     "cdivision": True,
     "auto_pickle": False,
 }
@@ -53,15 +59,21 @@ def extensions() -> list[Extension]:
             [path.as_posix()],
             include_dirs=[KERNELS.as_posix()],
             depends=[header.as_posix() for header in KERNELS.glob("*.h")],
-            extra_compile_args=FLAGS,
+            extra_link_args=SANITIZERS,
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            py_limited_api=True,
         )
         for path in sorted(KERNELS.glob("*.pyx"))
     ]
     built = []
     for kernel in cythonize(kernels, build_dir=str(GENERATED), compiler_directives=DIRECTIVES):
         once = kernel.name.rpartition(".")[2] in COMPILED_ONCE
+        kernel.extra_compile_args = FLAGS + VARIANTS["baseline"] * once
         built += [kernel] if once else [variant_of(kernel, variant) for variant in VARIANTS]
     return built
 
 
-setup(ext_modules=extensions(), options={"build_ext": {"parallel": os.cpu_count()}})
+setup(
+    ext_modules=extensions(),
+    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+)
