@@ -24,7 +24,7 @@ if platform.system() == "Windows":
 else:
     # Neither -fno flag changes a result: they let the compiler vectorise loops that hold a select or a root.
     FLAGS = ["-fno-wrapv", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast"]
-    FLAGS += ["-O1", "-g1", "-funsigned-char", *SANITIZERS] if CHECKED else ["-O3", "-g0"]
+    FLAGS += ["-O1", "-g1", "-w", "-funsigned-char", *SANITIZERS] if CHECKED else ["-O3", "-g0"]
     VARIANTS = {"baseline": ["-DFL_NO_BUILTINS"] * CHECKED}
     if sysconfig.get_platform().endswith("x86_64"):
         VARIANTS["avx2"] = ["-mavx2", "-mfma"]
@@ -36,6 +36,7 @@ DIRECTIVES = {
     "initializedcheck": CHECKED,
     "cdivision": True,
     "auto_pickle": False,
+    "autotestdict": False,
 }
 
 

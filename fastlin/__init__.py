@@ -1,7 +1,37 @@
 """Fast linear classifiers that prove each answer with a duality gap."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # editors and type checkers cannot follow the lazy imports below
+    from fastlin import plot as plot
+    from fastlin.data.svmlight import SvmlightFile as SvmlightFile, load_svmlight as load_svmlight
+    from fastlin.errors import (
+        CollinearityWarning as CollinearityWarning,
+        NotSeparableError as NotSeparableError,
+        SeparationError as SeparationError,
+    )
+    from fastlin.estimators.cross_validated import (
+        LinearSVCCV as LinearSVCCV,
+        LogisticRegressionCV as LogisticRegressionCV,
+    )
+    from fastlin.estimators.gradient_descent import GDClassifier as GDClassifier
+    from fastlin.estimators.least_squares import LeastSquaresClassifier as LeastSquaresClassifier
+    from fastlin.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlin.estimators.perceptron import Perceptron as Perceptron
+    from fastlin.estimators.sgd import SGDClassifier as SGDClassifier
+    from fastlin.estimators.summary import Summary as Summary
+    from fastlin.estimators.svm import LinearSVC as LinearSVC
+    from fastlin.measures import (
+        cross_entropy as cross_entropy,
+        functional_margins as functional_margins,
+        geometric_margins as geometric_margins,
+        scaled_cross_entropy as scaled_cross_entropy,
+        sigmoid as sigmoid,
+        squared_error as squared_error,
+        zero_one_error as zero_one_error,
+    )
+    from fastlin.model_file import load as load, save as save
 
 __version__ = "0.1.0"
 

@@ -277,3 +277,34 @@ def test_a_failed_fit_keeps_the_last_model():
     with pytest.raises(ValueError, match="NaN"):
         model.fit(np.full((4, 5), np.nan), ["a", "b", "c", "a"])
     np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_s_bad_columns_are_named(frame):
+    good, y = {"age": [30.0, 40.0, 50.0], "town": [1.0, 2.0, 1.0]}, [0, 1, 1]
+    model = LogisticRegression().fit(frame(good), y)
+    for town, message in ((["a", "b", "a"], r"columns \['town'\]"), ([1.0, None, 2.0], "row 1, column 1 .* 'town'")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(frame({**good, "town": town}))
+        with pytest.raises(ValueError, match=message):
+            LogisticRegression().fit(frame({**good, "town": town}), y)
+    with pytest.raises(ValueError, match=r"columns \['when'\]"):
+        model.fit(pd.DataFrame({**good, "when": pd.Timestamp("2020-01-01")}), y)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_predicting_one_sparse_row_touches_no_more_of_a_wider_model(classes):
+    X = sp.csr_matrix((np.ones(50), np.arange(50) * 20_000, np.arange(51)), (50, 10**6))
+    model, row = LogisticRegression().fit(X, np.arange(50) % classes), X[7]
+    expected = model.decision_function(row)
+    model.coef_[:, 1] = np.nan  # which any pass over the weights would meet
+    assert extra_memory(lambda: model.predict_proba(row)) < 20_000
+    np.testing.assert_array_equal(model.decision_function(row), expected)
+
+
+def test_weights_at_an_odd_address_predict_the_same():
+    X, y = make(50, 20)
+    model = LogisticRegression().fit(X, y)
+    expected = model.decision_function(X)
+    model.coef_ = np.frombuffer(b"." + model.coef_.tobytes(), offset=1).reshape(1, -1)
+    np.testing.assert_array_equal(model.decision_function(X), expected)

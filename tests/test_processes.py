@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from certified_oracles import LOSSES, estimator, make
 from joblib import Parallel, cpu_count, delayed
+from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
@@ -62,6 +63,18 @@ def test_joblib_workers_share_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     share = max(cpu_count() // 2, 1)
     assert Parallel(n_jobs=2)(delayed(thread_count)(None) for _ in range(2)) == [share, share]
+
+
+class CountingThreads(LogisticRegression):
+    def _keep(self, result, training, C):
+        super()._keep(result, training, C)
+        self.threads_ = training.data.team.size
+
+
+def test_a_parallel_search_uses_no_more_threads_than_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    search = GridSearchCV(CountingThreads(), {"C": [1, 2]}, scoring=lambda model, *_: model.threads_, n_jobs=2)
+    assert 2 * search.fit(*make(100, 3)).best_score_ <= max(cpu_count(), 2)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -1,7 +1,10 @@
+from typing import final
+
 import numpy as np
 
 from fastlin._kernels.rows import Matrix
 
+@final
 class Ascent:
     constant: float
     boost: float
@@ -26,6 +29,6 @@ def sweep_few(
     seed: int,
 ) -> tuple[np.ndarray, float, int, float]: ...
 def sweep_classes(
-    X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray
+    X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, W: np.ndarray
 ) -> tuple[int, float, float]: ...
 def average(copies: list[np.ndarray]) -> None: ...

@@ -94,9 +94,10 @@ def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[:
     `met` receives those rows' gaps as they were met. Returns how many they are, the sum of their gaps, and the sum
     of their squared steps in units of margin.
     """
-    cdef (Py_ssize_t, double, double) result
+    cdef (Py_ssize_t, double, double) result = (0, 0, 0)
     with nogil:
-        result = sweep_rows(X, ascent, &order[0], order.shape[0], &met[0], &w[0])
+        if order.shape[0]:
+            result = sweep_rows(X, ascent, &order[0], order.shape[0], &met[0], &w[0])
     return result
 
 

@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 
 from fastlin._kernels.rows import Matrix
@@ -7,6 +9,7 @@ def sweep_gram(
 ) -> None: ...
 def copy_columns(X: Matrix, places: np.ndarray, ends: np.ndarray, entries: np.ndarray, first: int) -> None: ...
 
+@final
 class Columns:
     lasso: float
     def __init__(self, entries: np.ndarray, ridge: float, lasso: float) -> None: ...

@@ -138,7 +138,7 @@ def evaluate(
     cdef double pulls[MAX_TILE]
     cdef double ones[MAX_TILE]
     cdef const double* shares = ones
-    cdef const double* shifts = pointer(offsets)
+    cdef const double* shifts = pointer(offsets) if X.n_rows else NULL
     cdef double result = 0, constant = 0
     with nogil:
         fill(ones, tile, 1, NULL)

@@ -29,6 +29,8 @@ def of_loss(int which, int loss, const double[::1] given):
     cdef Py_ssize_t n = given.shape[0]
     result = np.empty(n)
     cdef double[::1] out = result
+    if n == 0:
+        return result
     with nogil:
         if which == VALUES:
             apply(loss_value, loss, pointer(given), n, pointer(out))
@@ -110,5 +112,7 @@ def draw(const int32_t[::1] labels, const double[::1] rates, const double[::1] i
 
 def shuffle(Py_ssize_t[::1] order, uint64_t seed, Py_ssize_t run=1):
     """Shuffle in place, moving `run` neighbours as one."""
+    if order.shape[0] == 0:
+        return
     with nogil:
         shuffle_runs(&order[0], order.shape[0], run, &seed)

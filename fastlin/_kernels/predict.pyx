@@ -19,6 +19,8 @@ def scores(Rows X, const double[::1, :] coef, const double[::1] intercept):
     cdef double check
     result = empty(X.n_rows * width)
     cdef double[::1] out = result
+    if X.n_rows == 0:
+        return (result if width == 1 else result.reshape(0, width)), True
     with nogil:
         if width == 1:
             fill(&out[0], X.n_rows, intercept[0], NULL)

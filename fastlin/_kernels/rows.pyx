@@ -11,13 +11,15 @@ ctypedef fused Element:
     int32_t
     int64_t
 
+cdef const char* NOTHING = ""  # where an empty array lies; arithmetic on NULL would be undefined
+
 
 def has_avx2():
     return cpu_has_avx2()
 
 
 cdef const char* first_of(const Element[::1] array) noexcept:
-    return <const char*> &array[0]
+    return <const char*> &array[0] if array.shape[0] else NOTHING
 
 
 cdef const char* address_of(array) except? NULL:
@@ -40,11 +42,11 @@ cdef class Matrix:
             self.column_data, self.start_data = address_of(columns), address_of(starts)
         elif values.itemsize == 4:
             singles = values
-            self.n_rows, self.value_data = len(values), <const char*> &singles[0, 0]
+            self.n_rows, self.value_data = len(values), <const char*> &singles[0, 0] if len(values) else NOTHING
             self.row_step, self.value_step = singles.strides[0] // 4, singles.strides[1] // 4
         else:
             doubles = values
-            self.n_rows, self.value_data = len(values), <const char*> &doubles[0, 0]
+            self.n_rows, self.value_data = len(values), <const char*> &doubles[0, 0] if len(values) else NOTHING
             self.row_step, self.value_step = doubles.strides[0] // 8, doubles.strides[1] // 8
         if picks is not None:
             self.n_rows, self.pick_data = len(picks), <const Py_ssize_t*> address_of(picks)

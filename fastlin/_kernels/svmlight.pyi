@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import final
 
 import numpy as np
 
@@ -13,6 +14,7 @@ class Fault(IntEnum):
     OVERFLOW = 5
     MEMORY = 6
 
+@final
 class Piece:
     n_lines: int
     most_rows: int

@@ -149,8 +149,12 @@ cdef class Piece:
             raise ValueError("the arrays are too short for this piece")
         self.first_allowed, self.last_allowed, self.base = first_allowed, last_allowed, one_based
         self.n_rows, self.n_entries, self.lowest_index, self.highest_index = 0, 0, 1LL << 31, -1
+        cdef int32_t* first_column = &columns[0] if len(columns) else NULL
+        cdef Value* first_value = &values[0] if len(values) else NULL
+        cdef double* first_label = &labels[0] if len(labels) else NULL
+        cdef int64_t* first_length = &lengths[0] if len(lengths) else NULL
         with nogil:
-            self.fault = self.read_lines(&labels[0], &lengths[0], &columns[0], &values[0])
+            self.fault = self.read_lines(first_label, first_length, first_column, first_value)
 
     cdef Fault read_lines(self, double* labels, int64_t* lengths, int32_t* columns, Value* values) noexcept nogil:
         cdef const uint8_t* text = &self.text[self.start]

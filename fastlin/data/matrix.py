@@ -19,6 +19,11 @@ INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 CSR = (sp.csr_matrix, sp.csr_array)
 
 
+def is_dask(value: Any) -> bool:
+    """Whether it is a Dask collection, told without importing Dask."""
+    return type(value).__module__.startswith("dask.")
+
+
 def is_plain(X: Any) -> bool:
     """Whether X needs none of scikit-learn's validation, which would cost more than a small job itself."""
     if type(X) is np.ndarray:
@@ -32,9 +37,16 @@ def as_array(X: Any, owner: Any = None) -> Any:
         return X
     from sklearn.utils import check_array
 
+    given = X
     if sp.issparse(X):
         X = _as_csr(X)
-    X = check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X", estimator=owner)
+    try:
+        X = check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X", estimator=owner)
+    except (TypeError, ValueError):
+        _check_frame(X)
+        raise
+    if X.dtype.kind == "O" and not sp.issparse(X):
+        _check_frame(given)
     dtype = np.result_type(X.dtype, np.float32) if X.dtype.itemsize <= 8 and X.dtype.kind in "biuf" else np.float64
     if X.dtype.kind not in "biufO":
         raise ValueError(f"X must hold numbers, but its type is {X.dtype}")
@@ -43,6 +55,23 @@ def as_array(X: Any, owner: Any = None) -> Any:
     converted = sp.csr_array(X.shape, dtype=dtype)  # SciPy's own conversion would walk the unchecked indices
     converted.data, converted.indices, converted.indptr = X.data.astype(dtype, copy=False), X.indices, X.indptr
     return converted
+
+
+def _check_frame(X: Any) -> None:
+    """Name a frame's columns of text, dates and the like."""
+    wrong = [name for name in getattr(X, "columns", ()) if not _holds_numbers(np.asarray(X[name]))]
+    if wrong:
+        raise ValueError(
+            f"X must hold numbers, but the columns {wrong} do not: drop them, or encode them with a tool such as "
+            "pandas.get_dummies or scikit-learn's OneHotEncoder"
+        ) from None
+
+
+def _holds_numbers(values: np.ndarray) -> bool:
+    try:
+        return values.dtype.kind not in "mM" and values.astype(float) is not None
+    except (TypeError, ValueError):
+        return False
 
 
 def _as_csr(X: Any) -> Any:

@@ -32,7 +32,7 @@ def accuracy(rows: Training, coef: np.ndarray, intercept: np.ndarray, classes: n
     check_width(data.n_columns, coef.shape[-1], "the model")
     numbers = {label: number for number, label in enumerate(rows.classes.tolist())}
     meanings = np.array([numbers.get(label, -1) for label in classes.tolist()])
-    hits = data.blocks.sum(_hits, np.asfortranarray(coef, float), np.ascontiguousarray(intercept, float), meanings)
+    hits = data.blocks.sum(_hits, scoring.for_kernels(coef), scoring.for_kernels(intercept), meanings)
     if np.isnan(hits):
         data.check_finite()
         raise ValueError("The scores overflowed: rescale X")

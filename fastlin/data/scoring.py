@@ -25,7 +25,7 @@ def apply_model(
     X: Any, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None, finish: Finish, n_jobs: int | None
 ) -> np.ndarray:
     """`finish` of the scores of X, which is a result of `as_array`. One weight vector gives a vector of scores."""
-    coef, intercept = np.asfortranarray(coef, float), np.ascontiguousarray(intercept, float)  # as fit leaves them
+    coef, intercept = for_kernels(coef), for_kernels(intercept)
     if coef.shape != (len(intercept), X.shape[1]):
         raise ValueError(f"coef_ {coef.shape} and intercept_ {intercept.shape} do not suit X's {X.shape[1]} columns")
     matrix, work = unchecked_matrix(X), (X if isinstance(X, np.ndarray) else X.data).size
@@ -45,6 +45,12 @@ def apply_model(
     with Team(thread_count(n_jobs), blas=len(coef) > 1) as team, SERIAL_BLAS if len(coef) > 1 else nullcontext():
         team.map(fill, range(0, matrix.n_rows, height))
     return out
+
+
+def for_kernels(weights: np.ndarray) -> np.ndarray:
+    """`coef_` or `intercept_` as a fit leaves it. A user may have set it, or joblib mapped it at any address."""
+    weights = np.asfortranarray(weights, float)
+    return weights if weights.flags.aligned else weights.copy("F")
 
 
 def _scores(X: Matrix, coef: np.ndarray, intercept: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:

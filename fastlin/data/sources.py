@@ -12,7 +12,8 @@ from fastlin.data import targets
 from fastlin.data.blas import SERIAL_BLAS
 from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset, local_dataset
-from fastlin.data.matrix import as_array, training_matrix
+from fastlin.data.labelled import labelled_block
+from fastlin.data.matrix import is_dask
 from fastlin.data.svmlight import SvmlightFile
 from fastlin.data.team import Team, thread_count
 
@@ -66,31 +67,6 @@ def open_training(
             whole, classes = labelled_block(X, y, sample_weight, offset, classes, team, owner)
             data = local_dataset(whole, len(classes), team)
         yield Training(data if sample_weight is None else without_weightless_rows(data), classes, data.n_rows)
-
-
-def is_dask(value: Any) -> bool:
-    """Whether it is a Dask collection, told without importing Dask."""
-    return type(value).__module__.startswith("dask.")
-
-
-def class_numbers(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The place of each label among the sorted classes."""
-    unknown = found[~np.isin(found, classes)]
-    if len(unknown):
-        raise ValueError(f"y has the labels {unknown.tolist()}, which are not among the classes {classes.tolist()}")
-    return np.searchsorted(classes, found).astype(np.int32)
-
-
-def labelled_block(
-    X: Any, y: Any, sample_weight: Any, offset: Any, classes: np.ndarray | None, team: Team, owner: Any = None
-) -> tuple[Block, np.ndarray]:
-    matrix = training_matrix(as_array(X, owner), team)
-    found, labels = targets.encode(targets.as_labels(y, matrix.n_rows))
-    if classes is not None:
-        labels = class_numbers(found, classes)[labels]
-    weights = targets.as_weights(sample_weight, matrix.n_rows)
-    offsets = targets.as_row_values(offset, matrix.n_rows, "offset")
-    return Block(matrix, labels, weights, offsets), found if classes is None else classes
 
 
 def with_class_weights(data: Dataset, classes: np.ndarray, class_weight: Any) -> Dataset:

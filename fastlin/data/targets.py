@@ -75,6 +75,14 @@ def _check_classes(classes: np.ndarray) -> None:
             raise ValueError(f"Unknown label type: y is continuous (it holds {label}), but a classifier needs classes")
 
 
+def class_numbers(found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The place of each label among the sorted classes."""
+    unknown = found[~np.isin(found, classes)]
+    if len(unknown):
+        raise ValueError(f"y has the labels {unknown.tolist()}, which are not among the classes {classes.tolist()}")
+    return np.searchsorted(classes, found).astype(np.int32)
+
+
 def as_row_values(values: Any, n_rows: int, name: str) -> np.ndarray | None:
     """One finite float64 for each row; a single number serves every row."""
     if values is None:

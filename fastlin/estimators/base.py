@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
@@ -12,10 +13,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastlin.data import scoring, targets
-from fastlin.data.matrix import as_array, is_plain
+from fastlin.data.matrix import as_array, is_dask, is_plain
 from fastlin.data.results import accuracy, check_width, results_for
 from fastlin.data.row_numbers import rows_counted_from
-from fastlin.data.sources import Training, is_dask, open_training
+from fastlin.data.sources import Training, open_training
 from fastlin.data.svmlight import SvmlightFile
 from fastlin.data.svmlight.scoring import aligned, model_blocks
 from fastlin.estimators.parameters import Rule, check_parameters
@@ -72,7 +73,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 if training.zero_based is not None:
                     self.zero_based_ = training.zero_based
                 yield training
-        except BaseException:
+        except BaseException as error:
+            self._name_column(error)
             self.__dict__ = before
             raise
 
@@ -95,6 +97,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             moved = [f"- {found} is where {wanted} was" for found, wanted in pairs if found != wanted]
             raise ValueError(str(error) + "\n".join(moved[:5] + ["- ..."] * (len(moved) > 5))) from None
 
+    def _name_column(self, error: BaseException) -> None:
+        """Add the frame's name for a column that the error gives by number."""
+        found = re.search(r"column (\d+) \(counted from 0\)$", str(error)) if type(error) is ValueError else None
+        if found and hasattr(self, "feature_names_in_"):
+            error.args = (f"{error}, which is {self.feature_names_in_[int(found[1])]!r}",)
+
     def _check_width(self, n_columns: int) -> None:
         check_width(n_columns, self.n_features_in_, type(self).__name__)
 
@@ -114,7 +122,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return apply_lazily(X, offset, partial(results_for, *model, 1), self._no_results(finish))
         n_jobs = getattr(self, "n_jobs", None)
         if not isinstance(X, SvmlightFile):
-            return results_for(*model, n_jobs, as_array(X, self), offset)
+            try:
+                return results_for(*model, n_jobs, as_array(X, self), offset)
+            except ValueError as error:
+                self._name_column(error)
+                raise
         if offset is not None:
             raise ValueError("Predictions from an SvmlightFile take no offset: use load_svmlight")
         return np.concatenate([self._no_results(finish), *(results for results, _ in self._by_block(X, finish))])

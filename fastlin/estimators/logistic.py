@@ -39,10 +39,13 @@ class LogisticModel(CertifiedClassifier):
             culprits = ["each of " * (len(alone) > 1) + _listed(alone)] if alone else []
             culprits += [_listed(self._column_names(group)) + " together" for group in found.groups if len(group) > 1]
             kind = "every row" if found.complete else "some rows"
+            hint = " If they encode one category, a rare level of it has only one class: merge that with another."
             raise SeparationError(
                 f"The classes are separated by {', and by '.join(culprits)}: the class of {kind} can be "
                 f"told without error ({'complete' if found.complete else 'quasi-complete'} separation), so the "
-                "unpenalised coefficients would be infinite. Use a finite C for a penalty, or remove those columns.",
+                "unpenalised coefficients would be infinite. Use a finite C for a penalty, or remove those columns."
+                + hint
+                * any(len(group) > 1 for group in found.groups),
                 self._column_names(sorted(column for group in found.groups for column in group)),
             ) from None
 

@@ -13,8 +13,8 @@ from dask.highlevelgraph import HighLevelGraph
 
 from fastlin.data import targets
 from fastlin.data.cluster import partitions
+from fastlin.data.matrix import is_dask
 from fastlin.data.row_numbers import rows_counted_from
-from fastlin.data.sources import is_dask
 
 
 def apply_lazily(X: Any, offset: Any, apply: Callable[[Any, Any], np.ndarray], nothing: np.ndarray) -> Any:

@@ -25,9 +25,8 @@ from fastlin.data.cluster.blocks import (
 )
 from fastlin.data.cluster.lease import Lease
 from fastlin.data.dataset import Dataset, class_totals
-from fastlin.data.matrix import training_matrix
+from fastlin.data.matrix import is_dask, training_matrix
 from fastlin.data.row_numbers import rows_counted_from
-from fastlin.data.sources import class_numbers, is_dask
 from fastlin.data.team import Team
 
 
@@ -72,7 +71,7 @@ def cluster_dataset(
     else:
         found, codes = targets.encode(targets.as_labels(y, n_rows))
     classes = found if classes is None else classes
-    numbers = class_numbers(found, classes)
+    numbers = targets.class_numbers(found, classes)
     if "y" not in pieces:
         vectors["y"] = numbers.astype(np.min_scalar_type(len(classes)))[codes]  # they travel in the graph
 
@@ -158,7 +157,7 @@ def _block(X: Any, first: int, sparse: bool, classes: np.ndarray | None, y: Any,
     """Without `classes`, y holds class numbers already."""
     if classes is not None:
         found, codes = targets.encode(y)
-        y = class_numbers(found, classes)[codes]
+        y = targets.class_numbers(found, classes)[codes]
     with rows_counted_from(first):
         matrix = training_matrix(sp.csr_array(X) if sparse and not sp.issparse(X) else X, ALONE)
         weights, offsets = targets.as_weights(weights, len(y)), targets.as_row_values(offsets, len(y), "offset")
