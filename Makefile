@@ -4,7 +4,7 @@ BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard fastlin/_kernels/*.pyx fastlin/_kernels/*.pxd fastlin/_kernels/*.h)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench bench-quick compare wheel clean
+.PHONY: demo test lint bench bench-quick compare wheel test-wheel sanitize clean
 .PRECIOUS: .venv/with-%
 
 demo: .venv/built
@@ -17,14 +17,15 @@ endif
 
 # The second run repeats what depends on the instruction set, on the other kernels.
 test: .venv/with-test
-	MPLBACKEND=Agg $(BIN)/python -m pytest -q --doctest-modules fastlin tests
-	FASTLIN_SIMD=baseline $(BIN)/python -m pytest -q tests/test_kernels.py tests/test_certificates.py tests/test_sgd.py
+	$(BIN)/python -m pytest -q -n auto --doctest-modules fastlin tests
+	FASTLIN_SIMD=baseline $(BIN)/python -m pytest -q -n auto tests/test_kernels.py tests/test_certificates.py tests/test_sgd.py
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint fastlin/_kernels/*.pyx fastlin/_kernels/*.pxd
 	$(BIN)/mypy
+	$(BIN)/stubtest --mypy-config-file pyproject.toml $(subst /,.,$(basename $(wildcard fastlin/_kernels/*.pyi)))
 
 bench: .venv/with-bench
 	$(BIN)/asv machine --yes
@@ -37,8 +38,14 @@ bench-quick: .venv/with-bench
 compare: .venv/with-bench
 	$(BIN)/python -m benchmarks.compare.peers $(if $(DATA),--file "$(DATA)")
 
-wheel: $(BIN)/python
-	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist .
+wheel: .venv/with-wheel
+	ci/build_wheel.sh
+
+test-wheel: wheel
+	ci/test_wheel.sh
+
+sanitize: .venv/with-test .venv/with-sanitize
+	ci/sanitize.sh
 
 clean:
 	rm -rf .venv .asv build dist fastlin.egg-info
@@ -53,7 +60,8 @@ $(BIN)/python:
 	@touch $@
 
 # An extra's packages are installed by name, since installing fastlin[extra] would compile again.
-.venv/with-%: .venv/built
+.venv/with-test .venv/with-lint .venv/with-bench: .venv/built
+.venv/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python ci/requirements.py $* > $@.txt
 	$(BIN)/python -m pip install --quiet --requirement $@.txt
 	@touch $@

@@ -1,6 +1,9 @@
+import os
 import signal
 
 import pytest
+
+os.environ["MPLBACKEND"] = "Agg"
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,7 @@ import pytest
 from svmlight_oracle import assert_same_bits, random_text, read_slowly
 
 from fastlin import SvmlightFile
-from fastlin.data.svmlight import spools
-from fastlin.data.svmlight import text as blocks
+from fastlin.data.svmlight import spools, text as blocks
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and Linux's resource limits")
 
@@ -89,6 +88,7 @@ def test_full_disk_is_a_clear_error(tmp_path, monkeypatch):
 
 
 @linux_only
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer's own memory breaks the limit")
 def test_matrix_larger_than_the_heap_limit(tmp_path):
     path = tmp_path / "data"
     path.write_bytes((b"1 " + b" ".join(b"%d:1" % index for index in range(100)) + b"\n") * 200_000)  # a 240 MB matrix

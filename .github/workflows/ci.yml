@@ -11,12 +11,13 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version: |
+            3.13
+            3.12
+            3.11
       - run: bash .ci/run
+      - run: go run github.com/rhysd/actionlint/cmd/actionlint@latest
