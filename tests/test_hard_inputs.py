@@ -158,3 +158,13 @@ def test_few_weighted_rows_of_many_unscaled_columns(shape, loss, fit_intercept):
 
 def test_multinomial_l1_converges_on_few_rows_of_many_classes():
     assert LogisticRegression(C=4.0, l1_ratio=1).fit(*make(111, 505, 8, seed=91)).converged_
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_l1_is_certified_at_a_huge_c_on_huge_columns(loss, l1_ratio, fit_intercept):
+    X, y = make(270, 6)
+    times = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, 270)
+    for rows, labels in ((np.column_stack([X, times]), y), load_breast_cancer(return_X_y=True)):
+        assert estimator(loss, C=1e6, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(rows, labels).converged_

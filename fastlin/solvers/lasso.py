@@ -37,6 +37,20 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, th
     return w / units
 
 
+def precise_move(
+    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray, end: np.ndarray, enough: float
+) -> np.ndarray:
+    """end - start, with the digits that `end` cannot hold. At a huge C on huge columns, they still move the slopes."""
+    move, support = end - start, np.flatnonzero((end != 0) | (thresholds == 0))
+    left = (gradient + hessian @ move + thresholds * np.sign(end))[support]
+    if np.abs(left).max(initial=0) > enough / 10:
+        matrix = hessian[np.ix_(support, support)]
+        more = Cholesky(matrix).solve(left)
+        if (np.abs(more) <= 1e-3 * np.abs(end[support]))[thresholds[support] > 0].all():
+            move[support] -= more
+    return move
+
+
 def _newton_step(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray) -> bool:
     """Head for the minimum that keeps w's signs and zeros, in place. True if it was reached."""
     support = np.flatnonzero((w != 0) | (thresholds == 0))

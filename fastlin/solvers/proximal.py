@@ -17,7 +17,7 @@ from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
 from fastlin.solvers.column_store import ColumnStore
 from fastlin.solvers.columns import ColumnModel, without_faint_rows
 from fastlin.solvers.hessian import Curved, FactoredHessian, pass_cost, solve_centred
-from fastlin.solvers.lasso import solve_lasso
+from fastlin.solvers.lasso import precise_move, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, Loss
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
@@ -45,9 +45,10 @@ class MatrixModel:
         def solve(slopes: np.ndarray) -> np.ndarray:
             start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, problem.lasso)
             start[problem.data.n_columns :] = thresholds[problem.data.n_columns :] = 0
-            return start - solve_lasso(self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()).reshape(
-                start.shape
-            )
+            job = self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()
+            end = solve_lasso(*job)
+            move = end - start.ravel() if violation is None else precise_move(*job, end, violation)
+            return -move.reshape(start.shape)
 
         return solve_centred(solve, gradient, self._centre, problem.intercept)
 
