@@ -59,7 +59,7 @@ def tighten(
         # Once the answer is plain, what is left of the imbalance needs no new factorisation.
         enough = wanted + regained * row_gaps
         only_balance = problem.intercept and (gap <= enough or 0.5 * gap < row_gaps > enough)
-        if np.abs(residual[-1]).max() > ROUNDING * objective:
+        if np.abs(residual[-1]).max() > ROUNDING * (objective - gap if gap < objective else objective):
             continue
         solved = not problem.lasso and inner(leftover, leftover) < 0.04 * gap
         if not enough < gap < 0.7 * best or solved:

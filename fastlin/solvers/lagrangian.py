@@ -196,6 +196,8 @@ class Lagrangian:
         length = self._search()
         self.w = self.w + length * self.direction
         self._inner_steps += 1
+        if self._inner_steps % 10 == 0 and self._thinning > 1:  # the Hessian lacks rows that hold some rare column
+            self._enough_rows *= 4
         self._damping = min(max(self._damping * min(max(0.5 / max(length, 1e-9), 0.5) ** 1.5, 8), 1e-9), 3.0)
         if (
             self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1 * self._dual_gain)
@@ -249,8 +251,9 @@ class Lagrangian:
     def gap(self, wanted: float) -> tuple[float, Blocks]:
         """A proved gap at `w`, and the rows whose duals were moved to prove it."""
         assert self._hessian is not None
-        if self.objective < 1e-3 * self._summed_at:  # the running sum holds the rounding of far larger duals
-            self.pull, self._summed_at = self.problem.C * self.rows.sum(_pull) - self._rest[1], self.objective
+        bound = self.objective - self.row_gaps
+        if 0 < bound < 1e-3 * self._summed_at:  # the running sum holds the rounding of far larger duals
+            self.pull, self._summed_at = self.problem.C * self.rows.sum(_pull) - self._rest[1], bound
             self.gradient = self.problem.with_ridge(-self.pull, self.w)
         mover = BinaryMover(self.problem, self.rows.map(_free_rows), self._hessian)
         return tighten(self.problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted), mover.rows
