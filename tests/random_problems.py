@@ -73,7 +73,7 @@ def draw(seed):
 
 
 def _awkward(X, rng, between, shifted):
-    n, d = X.shape
+    d = X.shape[1]
     if rng.random() < 0.15:
         X = X.round()  # ties, and repeated rows
     if rng.random() < 0.15:

@@ -22,8 +22,7 @@ from sklearn.base import clone
 
 import fastlin
 from fastlin import GDClassifier, LeastSquaresClassifier, LinearSVC, LogisticRegression
-from fastlin.data.cluster import blocks as cluster_blocks
-from fastlin.data.cluster import training as cluster_training
+from fastlin.data.cluster import blocks as cluster_blocks, training as cluster_training
 from fastlin.data.sources import open_training
 
 CHUNKS = (150, 0, 1, 249, 200)  # with rows sorted by class, most hold one class

@@ -21,8 +21,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from svmlight_oracle import assert_reads_like_oracle, assert_same_bits, mutated, random_number, random_text
 
 from fastlin import load_svmlight
-from fastlin.data.svmlight import iter_blocks, read_files
-from fastlin.data.svmlight import text as blocks
+from fastlin.data.svmlight import iter_blocks, read_files, text as blocks
 
 CLEAN = b"1 1:0.5 3:0.001\n-1\n2 2:7\n"
 DENSE, LABELS = [[0.5, 0, 0.001], [0, 0, 0], [0, 7, 0]], [1, -1, 2]
