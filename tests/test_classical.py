@@ -102,8 +102,9 @@ def test_least_squares_is_the_shortest_solution(storage, alpha, d, density):
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("empty_columns", [0, 60, 2500])
-def test_least_squares_does_not_depend_on_units(storage, empty_columns):
-    X, y = noisy(density=1)
+@pytest.mark.parametrize("seed", [0, 1, 2, 32])
+def test_least_squares_does_not_depend_on_units(storage, empty_columns, seed):
+    X, y = noisy(density=1, seed=seed)
     expected = with_ones(X) @ oracle.least_squares(X, y)
     X = X * [1e8, 1, 1e4, 1e-8, 1, 1] + [0, 1e4, 1.7e9, 0, 0, 0]
     X = storage(np.column_stack([X, X[:, :4], np.full(200, 1e6 / 3), np.zeros((200, empty_columns))]))

@@ -23,6 +23,7 @@ from fastlin.solvers.one_vs_rest import Fit, Outcome, Run
 MAX_FACTORED = 2048  # columns
 MAX_REFINEMENTS = 6
 PLAIN_STEPS = 2000  # of conjugate gradients, before columns are rescaled
+CENTRING_ERROR = 1e-14  # of a column's root mean square
 RANK_TOLERANCE = 1e-13  # the share of a column's variance that the others must leave unexplained
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -77,7 +78,8 @@ def solve(data: Dataset, settings: Settings) -> Fit:
         # Rounding hides a variance this far below the mean square; a constant column must not be magnified.
         diagonal = np.maximum(variances, 1e-12 * squares) + settings.alpha / 2
         scales = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
-        runs = [_conjugate_gradients(problem, positive, scales) for positive in classes]
+        noise = CENTRING_ERROR**2 * float(squares @ scales)
+        runs = [_conjugate_gradients(problem, positive, scales, noise) for positive in classes]
     return one_vs_rest.run_together(runs, first_iteration=0)
 
 
@@ -110,17 +112,18 @@ def _pseudo_inverse(matrix: np.ndarray) -> Operator:
     factor, pivots, rank, _ = linalg.lapack.dpstrf(unit.T, tol=RANK_TOLERANCE, overwrite_a=True)
     order, scales = varying[pivots - 1], scales[pivots - 1]
     triangle = np.asfortranarray(factor[:rank, :rank])
-    null = np.empty((len(order), 0))
-    if rank < len(order):
-        relations = linalg.solve_triangular(triangle, factor[:rank, rank:])
-        relations[np.abs(relations) < 1e-12] = 0  # rounding, which a column in small units would magnify
-        null = linalg.qr(np.vstack([-relations, np.eye(len(order) - rank)]) * scales[:, None], mode="economic")[0]
+    relations = linalg.solve_triangular(triangle, factor[:rank, rank:])
+    relations[relations**2 < RANK_TOLERANCE] = 0  # rounding, which a column in small units would magnify
+    null = np.vstack([-relations, np.eye(len(order) - rank)]) * scales[:, None]
+    basis, upper = linalg.qr(null, mode="economic") if rank < len(order) else (null, null)
 
     def apply(vector: np.ndarray) -> np.ndarray:
         step, result = np.zeros(len(order)), np.zeros_like(vector)
         step[:rank] = linalg.cho_solve((triangle, False), (vector[order] * scales)[:rank], check_finite=False)
         step *= scales
-        result[order] = step - null @ (step @ null)
+        if rank < len(order):  # unlike the basis, `null` keeps its zeros, so no error in its shares changes a score
+            step -= null @ linalg.solve_triangular(upper, step @ basis, check_finite=False)
+        result[order] = step
         return result
 
     return apply
@@ -142,12 +145,15 @@ def _refine(problem: Problem, positive: int, inverse: Operator) -> Run:
     return Outcome(problem.with_intercept(w, problem.mean_label(positive)), True)
 
 
-def _conjugate_gradients(problem: Problem, positive: int, scales: np.ndarray) -> Run:
-    """`scales` are the inverse diagonal. They would change which solution is found, so wide data first go without."""
+def _conjugate_gradients(problem: Problem, positive: int, scales: np.ndarray, noise: float) -> Run:
+    """`scales` are the inverse diagonal. They would change which solution is found, so wide data first go without.
+
+    A scaled residual below `noise` is rounding, and to chase it would blow up the weights of dependent columns.
+    """
     settings, w = problem.settings, np.zeros(len(scales))
     objective, residual = problem.residual(positive, w)
     yield objective
-    goal = settings.tol**2 * (residual @ (scales * residual))
+    goal = max(settings.tol**2 * (residual @ (scales * residual)), noise * objective)
     plain_steps = PLAIN_STEPS if problem.data.n_rows <= np.count_nonzero(scales) else 0
     direction, energy = np.zeros_like(w), np.inf
     for step in range(settings.max_iter):
