@@ -1,6 +1,7 @@
 """Fits and predictions on Dask, against the in-memory model and objectives computed here."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
+    with cluster.as_current():
         yield cluster
 
 
@@ -296,11 +297,20 @@ def test_a_worker_killed_during_the_fit(client, model, monkeypatch):
 
     monkeypatch.setattr(cluster_blocks.Cluster, "run", run_and_kill)
     fitted = clone(model).fit(chunked(X), chunked(y))
+    client.wait_for_workers(2)  # Dask hangs if it is closed while it replaces a worker
     assert len(rounds) > 15
     assert killed[0] not in client.run(os.getpid).values()
     with dask.config.set(scheduler="threads"):
         assert_array_equal(fitted.coef_, clone(model).fit(chunked(X), chunked(y)).coef_)
     assert_optimal(fitted, X, y)
+
+
+def test_a_shard_that_moves_between_workers_keeps_its_arrays_aligned():
+    buffers, values = [], np.arange(5.0)
+    message = pickle.dumps(cluster_blocks.Shard([values], 40, [values + 1]), 5, buffer_callback=buffers.append)
+    moved = pickle.loads(message, buffers=[memoryview(b"." + bytes(buffer.raw()))[1:] for buffer in buffers])
+    assert_array_equal([*moved.values, *moved.states], [values, values + 1])
+    assert moved.values[0].flags.aligned and moved.states[0].flags.aligned
 
 
 @pytest.mark.parametrize("name", ["SGDClassifier", "Perceptron", "LogisticRegressionCV", "LinearSVCCV"])

@@ -47,6 +47,14 @@ class Shard:
     def __sizeof__(self) -> int:  # Dask spills and moves data by this figure
         return self.size
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Left to Dask, arrays arrive at any address inside one message, where kernels may not read them.
+        return _unpacked, (pickle.dumps(vars(self)),)
+
+
+def _unpacked(fields: bytes) -> Shard:
+    return Shard(**pickle.loads(fields))
+
 
 def bytes_held(value: Any, with_rows: bool) -> int:
     if isinstance(value, Matrix):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -95,10 +96,11 @@ def _client() -> Any:
     return client if hasattr(client, "who_has") else None
 
 
-def _persist(collections: list[Any], lease: Lease) -> tuple[Any, ...]:
-    persisted = dask.persist(*collections)
-    if (client := _client()) is not None:
-        lease.hold(future for collection in persisted for future in client.futures_of(collection))
+def _persist(collections: list[Any], lease: Lease) -> Sequence[Any]:
+    if (client := _client()) is None or not collections:
+        return dask.persist(*collections)
+    persisted = client.persist(collections)
+    lease.hold(future for collection in persisted for future in client.futures_of(collection))
     return persisted
 
 
