@@ -37,6 +37,7 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
     "autotestdict": False,
+    "show_performance_hints": not CHECKED,
 }
 
 

@@ -117,10 +117,18 @@ def quadratic_solution(loss, X, positive, C, fit_intercept, l1_ratio, weights):
 
 
 def interior_point(*problem):
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads = False, 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
-    return np.array(clarabel.DefaultSolver(*problem, settings).solve().x)
+    """Where the solver stalls short of the optimum, it tries again with less regularisation."""
+    attempts = []
+    for regularisation in (1e-8, 1e-12):
+        settings = clarabel.DefaultSettings()
+        settings.verbose, settings.max_threads, settings.static_regularization_constant = False, 1, regularisation
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-13
+        found = clarabel.DefaultSolver(*problem, settings).solve()
+        doubt = abs(found.obj_val - found.obj_val_dual) + found.r_prim + found.r_dual
+        attempts.append((doubt, found.x))
+        if doubt < 1e-10 * abs(found.obj_val):
+            break
+    return np.array(min(attempts)[1])
 
 
 def assert_certified(loss, model, X, y, best, weights=1.0):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
@@ -10,15 +9,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastlin.data import scoring, targets
-from fastlin.data.matrix import as_array, is_dask, is_plain
+from fastlin.data.matrix import as_array, is_dask
 from fastlin.data.results import accuracy, check_width, results_for
 from fastlin.data.row_numbers import rows_counted_from
 from fastlin.data.sources import Training, open_training
 from fastlin.data.svmlight import SvmlightFile
 from fastlin.data.svmlight.scoring import aligned, model_blocks
+from fastlin.estimators.column_names import check_names, name_column
 from fastlin.estimators.parameters import Rule, check_parameters
 
 
@@ -58,7 +58,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             if not resume:
                 for name in [name for name in before if name.endswith("_")]:
                     delattr(self, name)
-            self._check_names(X, reset=not resume)
+            check_names(self, X, reset=not resume)
             if resume and isinstance(X, SvmlightFile):
                 X = aligned(X, self.n_features_in_, getattr(self, "zero_based_", None))
             n_jobs = getattr(self, "n_jobs", None)
@@ -74,7 +74,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                     self.zero_based_ = training.zero_based
                 yield training
         except BaseException as error:
-            self._name_column(error)
+            name_column(self, error)
             self.__dict__ = before
             raise
 
@@ -83,26 +83,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         weights = weights.reshape(len(weights), -1)
         self.coef_, self.intercept_ = weights[:-1].T, weights[-1].copy()
 
-    def _check_names(self, X: Any, reset: bool) -> None:
-        if is_plain(X) and "feature_names_in_" not in self.__dict__:
-            return
-        if is_dask(X) and hasattr(X, "columns"):
-            X = X._meta  # an empty pandas frame with the same columns
-        try:
-            validate_data(self, X, "no_validation", reset=reset, skip_check_array=True, ensure_2d=False)
-        except ValueError as error:
-            if "same order" not in str(error):
-                raise
-            pairs = zip(X.columns, self.feature_names_in_, strict=False)
-            moved = [f"- {found} is where {wanted} was" for found, wanted in pairs if found != wanted]
-            raise ValueError(str(error) + "\n".join(moved[:5] + ["- ..."] * (len(moved) > 5))) from None
-
-    def _name_column(self, error: BaseException) -> None:
-        """Add the frame's name for a column that the error gives by number."""
-        found = re.search(r"column (\d+) \(counted from 0\)$", str(error)) if type(error) is ValueError else None
-        if found and hasattr(self, "feature_names_in_"):
-            error.args = (f"{error}, which is {self.feature_names_in_[int(found[1])]!r}",)
-
     def _check_width(self, n_columns: int) -> None:
         check_width(n_columns, self.n_features_in_, type(self).__name__)
 
@@ -110,7 +90,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """`finish` of the scores: an array, or for a Dask collection a lazy one."""
         if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
-        self._check_names(X, reset=False)
+        check_names(self, X, reset=False)
         if offset is not None and len(self.classes_) > 2:
             raise ValueError(f"offset needs two classes, but there are {len(self.classes_)}")
         model = (type(self).__name__, self.coef_, self.intercept_, finish)
@@ -125,7 +105,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             try:
                 return results_for(*model, n_jobs, as_array(X, self), offset)
             except ValueError as error:
-                self._name_column(error)
+                name_column(self, error)
                 raise
         if offset is not None:
             raise ValueError("Predictions from an SvmlightFile take no offset: use load_svmlight")
@@ -166,7 +146,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if not is_dask(X):
             return super().score(X, y, sample_weight)
         check_is_fitted(self, "coef_")
-        self._check_names(X, reset=False)
+        check_names(self, X, reset=False)
         with open_training(X, y, sample_weight) as training:
             self._check_width(training.data.n_columns)
             return accuracy(training, self.coef_, self.intercept_, self.classes_)

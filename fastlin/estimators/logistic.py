@@ -14,6 +14,7 @@ from fastlin.data import scoring, targets
 from fastlin.data.sources import Training, open_training
 from fastlin.errors import CollinearityWarning, SeparationError
 from fastlin.estimators.certified import CertifiedClassifier
+from fastlin.estimators.column_names import check_names
 from fastlin.estimators.summary import Summary
 from fastlin.solvers.covariance import covariance
 from fastlin.solvers.fit import Result, Settings
@@ -192,7 +193,7 @@ class LogisticRegression(LogisticModel):
             raise ValueError("A penalty biases the coefficients, so their p-values are not valid: fit with C=np.inf")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, but it is {level!r}")
-        self._check_names(X, reset=False)
+        check_names(self, X, reset=False)
         weights = np.vstack([self.coef_.T, self.intercept_])
         W = weights if len(self.classes_) == 2 else against_first_class(weights)
         with open_training(X, y, sample_weight, offset, n_jobs=self.n_jobs, classes=self.classes_) as training:
