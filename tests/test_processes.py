@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
+from fastlin.data.blas import SERIAL_BLAS
 from fastlin.data.team import thread_count
 
 JOBS = [
@@ -57,6 +58,21 @@ def test_a_forked_child_fits_the_same_model():
     parent = weights(JOBS[1])
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(weights, (JOBS[1],)).get(120) == parent
+
+
+def threads_around_a_fit(X, y):
+    before, limits = len(os.listdir("/proc/self/task")), threadpool_info()
+    estimator("logistic", solver="newton", n_jobs=1).fit(X, y)
+    with SERIAL_BLAS:
+        held = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    return len(os.listdir("/proc/self/task")) - before, held, threadpool_info() == limits
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fit_in_a_forked_child_starts_no_thread_of_blas():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(threads_around_a_fit, make(2000, 200)).get(120) == (0, {1}, True)
 
 
 def test_joblib_workers_share_the_cores(monkeypatch):

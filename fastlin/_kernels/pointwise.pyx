@@ -8,7 +8,7 @@ from fastlin._kernels.elementary cimport log_complement, log_normal
 from fastlin._kernels.losses cimport LOGISTIC, dual_value, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.random cimport next_uniform, shuffle_runs
 from fastlin._kernels.rows cimport pointer
-from fastlin._kernels.tiles cimport MAX_TILE, sum_of
+from fastlin._kernels.tiles cimport sum_of
 
 
 ctypedef double (*RowFunction)(int loss, double x) noexcept nogil
@@ -40,20 +40,6 @@ def of_loss(int which, int loss, const double[::1] given):
             apply(loss_curvature, loss, pointer(given), n, pointer(out))
         else:
             apply(dual_value, loss, pointer(given), n, pointer(out))
-    return result
-
-
-def dot(const double[::1] a, const double[::1] b):
-    """Unlike BLAS's, it wakes no threads."""
-    cdef double terms[MAX_TILE]
-    cdef double result = 0
-    cdef Py_ssize_t start = 0, count, k
-    with nogil:
-        while start < a.shape[0]:
-            count = min(<Py_ssize_t> MAX_TILE, a.shape[0] - start)
-            for k in range(count):
-                terms[k] = a[start + k] * b[start + k]
-            result, start = result + sum_of(terms, count), start + count
     return result
 
 

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 Setter = Callable[[int], object]
 
 
 def _pool_setter(library: Any) -> Setter | None:
-    """OpenBLAS's own switch for its process-wide pool. threadpoolctl lets only one Python thread work it."""
-    if library.internal_api == "openblas" and library.threading_layer == "pthreads":
-        for name in (f"{a}openblas_set_num_threads{b}" for a in ("scipy_", "") for b in ("64_", "_64", "")):
-            if hasattr(library.dynlib, name):
-                return getattr(library.dynlib, name)
-    return None
+    """What limits OpenBLAS's process-wide pool. threadpoolctl lets only one Python thread do that.
+
+    After a fork, OpenBLAS's own function starts the pool's threads, which then spin on our cores for a tenth of a
+    second. So where the count that it would set is exported, we set that.
+    """
+    if library.internal_api != "openblas" or library.threading_layer != "pthreads":
+        return None
+    if hasattr(library.dynlib, "blas_cpu_number"):
+        return partial(setattr, ctypes.c_int.in_dll(library.dynlib, "blas_cpu_number"), "value")
+    names = (f"{a}openblas_set_num_threads{b}" for a in ("scipy_", "") for b in ("64_", "_64", ""))
+    return next((getattr(library.dynlib, name) for name in names if hasattr(library.dynlib, name)), None)
 
 
 @cache
@@ -39,10 +45,7 @@ def limit_this_thread() -> list[tuple[Setter, int]]:
 
 
 class SerialBlas:
-    """A context that may nest. The pools get their threads back when the last of those that overlap has ended.
-
-    After a fork, entering it starts OpenBLAS's threads, which then spin. So work that needs no BLAS stays outside.
-    """
+    """A context that may nest. The pools get their threads back when the last of those that overlap has ended."""
 
     def __init__(self) -> None:
         self._users, self._lock = 0, threading.Lock()

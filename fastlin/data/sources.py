@@ -35,12 +35,11 @@ def open_training(
     n_jobs: int | None = None,
     classes: np.ndarray | None = None,
     owner: Any = None,
-    hold_blas: bool = True,
 ) -> Iterator[Training]:
     """Check the input and hold what a fit needs (threads, a file's cache, workers' memory) until the block ends.
 
     `classes`, sorted, may name more classes than y holds. X is not yet searched for NaN: a solver's first pass
-    finds that for free, or it calls `Dataset.check_finite`. Without `hold_blas`, the solver holds BLAS if it needs it.
+    finds that for free, or it calls `Dataset.check_finite`.
     """
     if isinstance(X, SvmlightFile):
         if y is not None:
@@ -53,9 +52,7 @@ def open_training(
         return
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    with Team(thread_count(n_jobs)) as team, ExitStack() as held:
-        if hold_blas or is_dask(X):
-            held.enter_context(SERIAL_BLAS)
+    with Team(thread_count(n_jobs)) as team, SERIAL_BLAS, ExitStack() as held:
         if is_dask(X):
             from fastlin.data.cluster.lease import Lease
             from fastlin.data.cluster.training import cluster_dataset

@@ -46,7 +46,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         *,
         classes: np.ndarray | None = None,
         resume: bool = False,
-        hold_blas: bool = True,
     ) -> Iterator[Training]:
         """The frame of a fit. If the fit fails or is interrupted, the estimator gets its old attributes back.
 
@@ -62,9 +61,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             if resume and isinstance(X, SvmlightFile):
                 X = aligned(X, self.n_features_in_, getattr(self, "zero_based_", None))
             n_jobs = getattr(self, "n_jobs", None)
-            with open_training(
-                X, y, sample_weight, offset, n_jobs=n_jobs, classes=classes, owner=self, hold_blas=hold_blas
-            ) as training:
+            with open_training(X, y, sample_weight, offset, n_jobs=n_jobs, classes=classes, owner=self) as training:
                 if resume:
                     self._check_width(training.data.n_columns)
                 if classes is None:

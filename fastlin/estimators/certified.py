@@ -44,8 +44,7 @@ class CertifiedClassifier(LinearClassifier):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> None:
         earlier = self._earlier_model()
-        hold_blas = offset is not None or INFINITY.accepts(self.C)  # else `solve` decides
-        with self._training(X, y, sample_weight, offset, hold_blas=hold_blas) as training, self._progress() as report:
+        with self._training(X, y, sample_weight, offset) as training, self._progress() as report:
             problem = self._problem(training, training.data, self.C, offset is not None)
             warm = None
             if (

@@ -19,7 +19,6 @@ import numpy as np
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.hessian import Curved, FactoredHessian, InterceptHessian, gram_of_change
-from fastlin.solvers.linear import inner
 from fastlin.solvers.losses import Loss
 from fastlin.solvers.monitor import ROUNDING
 from fastlin.solvers.problem import Problem
@@ -61,7 +60,7 @@ def tighten(
         only_balance = problem.intercept and (gap <= enough or 0.5 * gap < row_gaps > enough)
         if np.abs(residual[-1]).max() > ROUNDING * (objective - gap if gap < objective else objective):
             continue
-        solved = not problem.lasso and inner(leftover, leftover) < 0.04 * gap
+        solved = not problem.lasso and float(np.vdot(leftover, leftover)) < 0.04 * gap
         if not enough < gap < 0.7 * best or solved:
             return min(gap, best) if gap == gap else best
         best, only_balance = gap, False
@@ -72,7 +71,7 @@ def gap_at(problem: Problem, w: np.ndarray, objective: float, residual: np.ndarr
     """The gap at balanced duals whose v is ridge * w - residual."""
     w, residual = w[:-1], residual[:-1]
     if not problem.lasso:
-        return row_gaps + inner(residual, residual) / 2
+        return row_gaps + float(np.vdot(residual, residual)) / 2
     # The dual is the rows' part less the penalty's conjugate at v. Scaling the duals by s < 1 brings v to where the
     # conjugate is 0, and keeps at least s times the rows' part, which is concave.
     v = problem.ridge * w - residual if problem.ridge else -residual
@@ -133,7 +132,7 @@ def _move(
     moved = np.minimum(np.maximum(duals + wanted, 0.0), loss.dual_limit)
     clipped = moved != duals + wanted
     change = np.where(clipped, moved - duals, wanted)  # a change below the duals' last digit still counts
-    gap_change = inner(weights, change * margins - loss.dual_values(moved) + loss.dual_values(duals))
+    gap_change = float(weights @ (change * margins - loss.dual_values(moved) + loss.dual_values(duals)))
     dropped = curvatures * clipped
     state = Movable(block, curvatures - dropped, margins, moved, dropped + earlier if owing else dropped)
     return state, (block.weighted_sum(change * signed), gap_change, int(np.count_nonzero(clipped)))

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import numpy as np
 
-from fastlin.data.blas import SERIAL_BLAS
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import STEP_WORK, ascend, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
@@ -104,8 +102,7 @@ def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.nda
                 name = names[0]
                 if name not in monitor.solvers:
                     monitor.solvers.append(name)
-                with nullcontext() if name == "dual_cd" and problem.width == 1 else SERIAL_BLAS:
-                    SOLVERS[name](problem, monitor, warm, len(names) > 1)
+                SOLVERS[name](problem, monitor, warm, len(names) > 1)
                 if monitor.tol is not None or (len(names) > 1 and monitor.relative_gap > ROUNDING):
                     del names[0]  # without a tol the budget is spent, by the last solver that can do any good
                 warm = monitor.weights if monitor.objective < monitor.null_objective else None

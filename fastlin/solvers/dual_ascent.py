@@ -19,7 +19,6 @@ from fastlin.data.block import Block
 from fastlin.solvers.dual_bounds import prove, row_dual_values, starting_point
 from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.lanes import CACHED_VALUES, Lanes
-from fastlin.solvers.linear import inner
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -158,7 +157,7 @@ def sweeper_objective(sweeper: Sweeper) -> float:
     problem, whole = sweeper.problem, sweeper.whole
     every = whole.n_rows * problem.width // 20000 + 1
     values = row_dual_values(problem, sweeper.duals[::every])
-    total = values.sum() if whole.weights is None else inner(values, whole.weights[::every])
+    total = values.sum() if whole.weights is None else values @ whole.weights[::every]
     return problem.C * total * whole.n_rows / len(values) - problem.penalty(sweeper.w)
 
 

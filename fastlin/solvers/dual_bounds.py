@@ -13,7 +13,6 @@ from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
 from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
 from fastlin.solvers.hessian import InterceptHessian
-from fastlin.solvers.linear import inner
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -51,7 +50,7 @@ def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) 
         return w, duals, 0.0
     slopes, pull = problem.data.blocks.step(_slopes_and_pull, problem, warm)
     pull *= problem.C
-    share = min(inner(pull[:-1], warm[:-1]) / (inner(pull[:-1], pull[:-1]) + 1e-300), 1.0)
+    share = min(float(np.vdot(pull[:-1], warm[:-1])) / (float(np.vdot(pull[:-1], pull[:-1])) + 1e-300), 1.0)
     if not share > 0:
         return w, duals, 0.0
     w[:-1] = share * pull[:-1]
@@ -88,7 +87,7 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
 def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | None, tuple[float, float, Any]]:
     block, duals = held
     values, weights = row_dual_values(problem, duals), block.weights
-    dual_sum = float(values.sum() if weights is None else inner(values, weights))
+    dual_sum = float(values.sum() if weights is None else values @ weights)
     if w.ndim > 1:
         others, weights = duals.copy(), block.row_weights()
         others[np.arange(len(duals)), block.labels] = 0  # 1 less a row's own dual would lose the digits of these
@@ -99,7 +98,7 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     if scores is None and not problem.intercept:
         return None, (loss, dual_sum, 0.0)
     signs = block.signs()
-    imbalance = inner(signs, duals if weights is None else duals * weights)
+    imbalance = float(np.vdot(signs, duals if weights is None else duals * weights))
     return None if scores is None else scores * signs, (loss, dual_sum, imbalance)
 
 

@@ -7,17 +7,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from fastlin._kernels import linalg, pointwise
+from fastlin._kernels import linalg
 from fastlin.data.team import checkpoint
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
 MAX_FACTORED = 2600  # unknowns; Ctrl-C has to wait for a factorisation, and its matrix takes their square
-
-
-def inner(a: np.ndarray, b: np.ndarray) -> float:
-    """The sum of a * b, for code that may run while BLAS has its threads."""
-    return pointwise.dot(a.ravel(), b.ravel())
 
 
 class Cholesky:

@@ -10,7 +10,6 @@ import numpy as np
 from fastlin._kernels import pointwise
 from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset
-from fastlin.solvers.linear import inner
 from fastlin.solvers.losses import HINGE, LOGISTIC, Loss
 
 THINNING = 8  # rows of a problem for each row of its coarse version
@@ -38,7 +37,7 @@ class Problem(NamedTuple):
         return np.zeros(size if self.width == 1 else (size, self.width))
 
     def penalty(self, w: np.ndarray) -> float:
-        value = self.ridge / 2 * inner(w[:-1], w[:-1]) if self.ridge else 0.0
+        value = self.ridge / 2 * float(np.vdot(w[:-1], w[:-1])) if self.ridge else 0.0
         return value + self.lasso * float(np.abs(w[:-1]).sum()) if self.lasso else value
 
     def with_ridge(self, loss_gradient: np.ndarray, w: np.ndarray) -> np.ndarray:
