@@ -11,16 +11,18 @@ from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import STEP_WORK, ascend, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
+from fastlin.solvers.interior_point import follow_path, step_cost
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
-from fastlin.solvers.proximal import solve_sparse
+from fastlin.solvers.proximal import solve_sparse, try_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
-STIFF = 60
+STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
+FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5}  # for each column; such rows are about separable, and C matters little
 SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
 
@@ -40,21 +42,33 @@ def _stiffness(problem: Problem) -> float:
     return problem.C * data.class_weights.sum() / data.n_rows * typical_squared_norm(data.whole)
 
 
+def _has_few_rows(problem: Problem) -> bool:
+    return problem.data.n_rows <= FEW_ROWS[problem.loss] * problem.data.n_columns
+
+
 def _suits_sweeps(problem: Problem) -> bool:
     data = problem.data
     if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
     if not is_narrow(problem):
-        return problem.loss == HINGE or data.n_rows <= data.n_columns or _stiffness(problem) <= STIFF
+        return problem.loss == HINGE or _has_few_rows(problem) or _stiffness(problem) <= STIFF[problem.loss]
     # On narrow data, sweeps win only while the Python around Newton's steps would cost more.
     sweep, (sweeps_per_stiffness, newton_calls) = data.work + STEP_WORK * data.n_rows, SMALL_COSTS[problem.loss]
     spare = newton_calls * CALL_COST / sweep - 8
     return problem.width == 1 and spare > 0 and sweeps_per_stiffness * _stiffness(problem) < spare
 
 
+def _newton_passes(problem: Problem) -> float:
+    """About what the solver after the sweeps would cost. On separable rows at a large C, it needs many steps."""
+    if problem.loss == HINGE:
+        return 150 if is_narrow(problem) else 5000
+    if is_narrow(problem) or not _has_few_rows(problem) or _stiffness(problem) <= STIFF[LOGISTIC]:
+        return 60
+    return 300 if problem.loss == LOGISTIC else min(max(1000 * problem.data.n_rows / problem.data.n_columns, 100), 1000)
+
+
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    successor = 60 if problem.loss != HINGE else 150 if is_narrow(problem) else 5000  # its cost, in passes
-    ascend(problem, monitor, warm, successor if relieved else math.inf)
+    ascend(problem, monitor, warm, _newton_passes(problem) if relieved else math.inf)
 
 
 def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
@@ -68,7 +82,15 @@ def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, rel
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
     cost = factored_cost(problem, sample_size(problem))
-    solve_sparse(problem, monitor, warm, cost <= NARROW or (problem.data.whole is None and cost < math.inf))
+    factored = cost <= NARROW or (problem.data.whole is None and cost < math.inf)
+    if relieved:
+        try_sparse(problem, monitor, warm, factored, 4 * step_cost(problem))
+    else:
+        solve_sparse(problem, monitor, warm, factored)
+
+
+def _interior_point(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+    follow_path(problem, monitor)
 
 
 SOLVERS: dict[str, Solver] = {
@@ -76,6 +98,7 @@ SOLVERS: dict[str, Solver] = {
     "newton": _newton,
     "augmented_lagrangian": _lagrangian,
     "proximal_newton": _proximal,
+    "interior_point": _interior_point,
 }
 
 
@@ -83,7 +106,8 @@ def plan(problem: Problem, solver: str) -> list[str]:
     """The solvers to try, in order."""
     data = problem.data
     if problem.lasso:
-        return ["proximal_newton"]
+        relief = problem.loss == SQUARED_HINGE and step_cost(problem) < math.inf
+        return ["proximal_newton", "interior_point"] * relief + ["proximal_newton"]
     by_rows = data.whole is not None and not problem.has_offsets
     if solver == "dual_cd":
         if not by_rows:

@@ -13,14 +13,13 @@ from fastlin.solvers.problem import Problem
 ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
 TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
 FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
-MATRICES = 8  # about as many as a fit needs
 FAINT = 0.05  # the share of all curvature that a model may do without
 
 
 class ColumnStore:
     """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1]."""
 
-    def __init__(self, problem: Problem, matrix_cost: float) -> None:
+    def __init__(self, problem: Problem, allowance: float) -> None:
         data = problem.data
         if data.whole is None:
             raise ValueError(
@@ -37,7 +36,7 @@ class ColumnStore:
         self._whole_steps, self.lanes = 0, Lanes(data.team)
         self.aim: np.ndarray | None = None  # where the last step led
         self.last_fall = np.inf  # of the model, along that step
-        self.allowance = MATRICES * matrix_cost  # what sweeps may still cost before a matrix takes over
+        self.allowance = allowance  # what sweeps may still cost before another method takes over
         self.credit = 0.0  # what slow sweeps have cost, less the exact solves that it has paid for
         self._scratch = np.empty(0, ENTRY)
 
@@ -56,12 +55,13 @@ class ColumnStore:
             self._scratch = np.empty(max(2 * size, self.starts[-1]) + 1, ENTRY)
         return lasso.Columns(self._scratch, self._problem.ridge, self._problem.lasso)
 
-    def gather(self, starts: np.ndarray, stops: np.ndarray) -> sp.csc_array:
-        """These stretches of the scratch memory, as columns."""
+    def gather(self, starts: np.ndarray, stops: np.ndarray) -> sp.csc_array | np.ndarray:
+        """These stretches of the scratch memory, as columns: an array, if BLAS would be quicker on it."""
         ends = np.append(0, (stops - starts).cumsum())
         entries = self._scratch.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts))
         shape = self._problem.data.n_rows, len(starts)
-        return sp.csc_array((entries["value"].astype(float), entries["row"].astype(np.intp), ends), shape)
+        columns = sp.csc_array((entries["value"].astype(float), entries["row"].astype(np.intp), ends), shape)
+        return columns.toarray() if 8 * columns.nnz > shape[0] * shape[1] else columns
 
     def add(self, wanted: np.ndarray) -> None:
         problem, team, new = self._problem, self._problem.data.team, wanted[self.places[wanted] < 0]

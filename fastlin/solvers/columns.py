@@ -206,12 +206,14 @@ class ColumnModel:
         if len(block) < 2 or part["fall"].sum() < 0.7 * terms["fall"].sum():
             return 0.0, 0.0
         entries = int((part["stop"] - part["start"]).sum())
-        cost = 6 * CALL_COST + entries * (12 + 2 * min(entries / len(pulls), len(block)))
+        cost = 6 * CALL_COST + entries * (12 + 2 * min(entries / len(pulls), len(block) / 8))
         if cost > self._store.credit:
             return 0.0, 0.0
         self._store.credit -= cost
         columns = self._store.gather(part["start"], part["stop"])
-        hessian = (columns.T @ columns).toarray(order="C") - np.outer(part["mean"], part["total"])
+        products = columns.T @ columns
+        hessian = products if isinstance(products, np.ndarray) else products.toarray(order="C")
+        hessian -= np.outer(part["mean"], part["total"])
         np.fill_diagonal(hessian, part["curvature"] + problem.ridge + part["damping"])
         weights = part["weight"].copy()
         slopes = part["slope"] + pulls[:-1] @ columns - part["mean"] * pulls[-1] + problem.ridge * weights

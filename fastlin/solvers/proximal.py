@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -27,6 +28,7 @@ from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover
 
 PATIENT = 300  # the wanted gap over a step's gain, before the squared hinge tries for a certificate
+MATRICES = 8  # about as many as a fit needs
 PATH_STAGES, PATH_STEP = 12, 6.0
 
 
@@ -81,12 +83,20 @@ def _system(problem: Problem, model: Model, point: Point, wanted: float) -> Prox
     return ProximalSystem(problem, model, point.w, violation)
 
 
+class BudgetSpent(Exception):
+    pass
+
+
 class SparseBinaryObjective(BinaryObjective):
+    """Once sweeps have cost as much as a few matrices, those take over; or, given a `budget`, the caller does."""
+
     linear = False
 
-    def __init__(self, problem: Problem, factored: bool) -> None:
+    def __init__(self, problem: Problem, factored: bool, budget: float | None = None) -> None:
         super().__init__(problem, factored)
-        self._store = None if factored else ColumnStore(problem, factored_cost(problem, np.inf) * pass_cost(problem))
+        self._budget = budget
+        allowance = budget or MATRICES * factored_cost(problem, np.inf) * pass_cost(problem)
+        self._store = None if factored else ColumnStore(problem, allowance)
         self._system: ProximalSystem | None = None
         self._regained = 0.0 if factored else 0.8
 
@@ -95,6 +105,8 @@ class SparseBinaryObjective(BinaryObjective):
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
         if self._store is not None and self._store.allowance < 0:
+            if self._budget is not None:
+                raise BudgetSpent
             self._store, self.factored, self.size, self._regained = None, True, np.inf, 0.0
         if self._store is None:
             super().renew(point, passes, struggling)
@@ -144,7 +156,7 @@ class SparseMultinomialObjective(MultinomialObjective):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._single = False
-        self._store = None if has_small_hessian(problem) else ColumnStore(problem, FullHessian.cost(problem))
+        self._store = None if has_small_hessian(problem) else ColumnStore(problem, MATRICES * FullHessian.cost(problem))
 
     def coarse(self) -> MultinomialObjective | None:
         return super().coarse() if self._store is None else None
@@ -177,6 +189,12 @@ class SparseMultinomialObjective(MultinomialObjective):
     def _mover(self, point: Point, plain_gap: float, wanted: float) -> ClassMover:
         system = _system(self.problem, self._quadratic, point, wanted)
         return ClassMover(self.problem, self.rows, system.solve, exact=self._store is None)
+
+
+def try_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool, budget: float) -> None:
+    """For two classes, until the steps are many or the sweeps have read `budget` values."""
+    with suppress(BudgetSpent):
+        minimise(SparseBinaryObjective(problem, factored, budget), monitor, warm, 30)
 
 
 def solve_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
