@@ -19,6 +19,8 @@ from certified_oracles import (
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlin import LinearSVC, LogisticRegression
+from fastlin.data import block
+from fastlin.solvers import choice, dual_ascent
 
 SHAPES = {
     "narrow": lambda classes: make(150, 8, classes),
@@ -31,6 +33,35 @@ SHAPES = {
 def case(shape, loss, C, fit_intercept, classes=2, l1_ratio=0.0):
     X, y = SHAPES[shape](classes)
     return X, y, optimum(loss, X, y, C, fit_intercept, l1_ratio)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("C", "l1_ratio"), [(0.3, 1.0), (1e4, 1.0), (100.0, 0.5)])
+@pytest.mark.parametrize("shape", [(60, 150), (90, 40), (80, 400, 2, 0.05), (300, 120, 2, 0.05)])
+def test_the_interior_point_method_alone_reaches_the_optimum(shape, C, l1_ratio, fit_intercept, monkeypatch):
+    monkeypatch.setattr(choice, "plan", lambda *_: ["interior_point"])
+    (X, y), weights = make(*shape), np.arange(shape[0]) % 4 * 0.7
+    model = LinearSVC(C=C, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-7).fit(X, y, weights)
+    best = optimum("squared_hinge", X, y, C, fit_intercept, l1_ratio, weights)
+    assert_certified("squared_hinge", model, X, y, best, weights)
+    pulls = np.abs(model.dual_coef_ @ dense(X)[model.support_])
+    assert not model.coef_[pulls < 0.99 * l1_ratio].any() and len(model.support_) <= np.count_nonzero(weights)
+
+
+def test_l1_on_separable_rows_at_a_large_c_hands_over():
+    X, y = make(200, 500)
+    model = LinearSVC(C=1000, l1_ratio=1).fit(X, y)
+    assert model.solver_ == "proximal_newton+interior_point" and model.converged_
+    assert np.count_nonzero(model.coef_) <= len(model.support_) < 200
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("hinge", 2)])
+def test_sweeps_copy_a_large_fortran_matrix_in_pieces(loss, classes, monkeypatch):
+    monkeypatch.setattr(block, "SMALL_COPY", 150_000 * 8)
+    monkeypatch.setattr(dual_ascent, "COPIED_VALUES", 30_000)
+    X, y = make(2500, 100, classes)
+    model = estimator(loss, C=0.003, solver="dual_cd").fit(np.asfortranarray(X), y)
+    assert_certified(loss, model, X, y, estimator(loss, C=0.003, solver="newton", tol=1e-9).fit(X, y).objective_)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -8,30 +8,36 @@ from fastlin._kernels.wide cimport add_outer, add_product
 from fastlin._kernels.rows import by_storage
 
 
+cdef enum:
+    STRETCH = 128  # columns whose cache lines last from one row to the next, where a row's values lie apart
+
+
 def densify(Rows X, Py_ssize_t start, const double[::1] centre, const double[::1] scales, floating[:, ::1] out):
     """out = scales[:, None] * (X - centre), from row `start` on. A column of `out` beyond X's holds the scales."""
-    cdef Py_ssize_t r, k, d = X.n_columns
+    cdef Py_ssize_t r, k, d = X.n_columns, first, part
+    cdef Py_ssize_t stretch = STRETCH if is_dense(X) and X.value_step != 1 else d
     cdef double scale = 1
     cdef const double* middle = &centre[0]
     cdef floating* target
     cdef Row row
     with nogil:
-        for r in range(out.shape[0]):
-            row, target = fetch_row(X, start + r), &out[r, 0]
-            if scales is not None:
-                scale = scales[start + r]
-            if is_packed(X, row):
-                row.step = 1  # a constant, so that the loop vectorises
-                for k in range(d):
-                    target[k] = <floating> (scale * (value(X, row, k) - middle[k]))
-            else:
-                if not is_dense(X):
+        for part in range((d - 1) // stretch + 1):
+            first = part * stretch
+            for r in range(out.shape[0]):
+                row, target = fetch_row(X, start + r), &out[r, 0]
+                if scales is not None:
+                    scale = scales[start + r]
+                if is_packed(X, row):
+                    row.step = 1  # a constant, so that the loop vectorises
                     for k in range(d):
+                        target[k] = <floating> (scale * (value(X, row, k) - middle[k]))
+                else:
+                    for k in range(0 if is_dense(X) else d):
                         target[k] = <floating> (-scale * middle[k])
-                for k in range(row.length):
-                    target[column(X, row, k)] = <floating> (scale * (value(X, row, k) - middle[column(X, row, k)]))
-            if out.shape[1] > d:
-                target[d] = <floating> scale
+                    for k in range(first, min(first + stretch, row.length) if is_dense(X) else row.length):
+                        target[column(X, row, k)] = <floating> (scale * (value(X, row, k) - middle[column(X, row, k)]))
+                if out.shape[1] > d:
+                    target[d] = <floating> scale
 
 
 @by_storage

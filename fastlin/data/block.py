@@ -57,7 +57,7 @@ class Block(NamedTuple):
     def packed(self) -> Block:
         """The same rows next to each other in memory, if they are dense and few."""
         X = self.X
-        if X.sparse or X.n_values * X.values.itemsize > min(max(X.values.nbytes // 7, SMALL_COPY), COPY_LIMIT):
+        if X.sparse or X.n_values > copy_limit(X):
             return self
         return self._replace(X=rows.dense(densified(X, X.values.dtype)))
 
@@ -92,6 +92,11 @@ class Block(NamedTuple):
 
     def tiles(self, width: int, centre: np.ndarray | None = None, dtype: type = np.float64) -> Iterator[Tile]:
         return tiles(self.X, width, centre, dtype)
+
+
+def copy_limit(X: Matrix) -> int:
+    """The most values that a lasting copy of some of these dense rows may hold."""
+    return min(max(X.values.nbytes // 7, SMALL_COPY), COPY_LIMIT) // X.values.itemsize
 
 
 def densified(X: Matrix, dtype: Any = np.float64) -> np.ndarray:

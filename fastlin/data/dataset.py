@@ -64,7 +64,8 @@ class Dataset(NamedTuple):
 
     def side_by_side(self, job: Callable[[Dataset, int], Result], count: int) -> list[Result]:
         """`job(rows, number)` for each number: a thread each while all threads have one, and then all threads each."""
-        shared = 0 if self.whole is None or self.work < THREADED_WORK else count - count % self.team.size
+        least = THREADED_WORK / (1 if self.n_rows > self.n_columns else 5)  # wide fits spend less time in Python
+        shared = 0 if self.whole is None or self.work < least else count - count % self.team.size
         rows = self.alone() if shared else self
         results = self.team.map(lambda number: job(rows, number), range(shared))
         return results + [job(self, number) for number in range(shared, count)]

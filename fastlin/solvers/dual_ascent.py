@@ -8,14 +8,16 @@ b + rho * t, and then b += rho * t.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
-from fastlin._kernels import dual, pointwise, scan
-from fastlin.data.block import Block
+from fastlin._kernels import dual, pointwise, rows, scan
+from fastlin._kernels.rows import Matrix
+from fastlin.data.block import Block, copy_limit, densified
 from fastlin.solvers.dual_bounds import prove, row_dual_values, starting_point
 from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.lanes import CACHED_VALUES, Lanes
@@ -25,6 +27,7 @@ from fastlin.solvers.problem import Problem
 
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
 STEP_WORK = 20  # what a step costs besides its row, in values read
+COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
 
@@ -41,7 +44,9 @@ class Sweeper:
     ) -> None:
         data = problem.data
         assert data.whole is not None
-        self.problem, self.whole, self.w, self.duals = problem, data.whole, w, duals
+        self.problem, self.w, self.duals = problem, w, duals
+        self.whole = data.whole.packed() if data.whole.X.strided else data.whole
+        self._X = self.whole.X  # or a copy that holds only the active rows
         self._ascent = dual.Ascent(self.whole.labels, self.whole.weights, duals.ravel(), problem.loss.code, problem.C)
         self._length = data.work / data.n_rows
         self._ascent.scattered = w.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
@@ -62,10 +67,12 @@ class Sweeper:
         Nearly equal rows undo each other's steps, and soon hold most of the gap. They first get visits of their own.
         """
         w, visits = self.w, len(self.order)
+        if self._X.strided and self._X.pick(self.order).n_values <= copy_limit(self._X):
+            self._X = _copy_of(self._X, np.sort(self.order))
         if w.ndim == 1 and visits * (self._length + STEP_WORK) < CALL_COST:
             self._budget = budget = min(max(3 * self._budget, visits), int(2 * CALL_COST / (self._length + STEP_WORK)))
-            recall = self.whole.n_rows * (self._length + STEP_WORK) < 2 * CALL_COST
-            X, ascent, seed = self.whole.X, self._prepared(1), next(self._seeds)
+            recall = self._X is self.whole.X and self.whole.n_rows * (self._length + STEP_WORK) < 2 * CALL_COST
+            X, ascent, seed = self._X, self._prepared(1), next(self._seeds)
             self.order, gaps, visits, self._multiplier = dual.sweep_few(
                 X, ascent, self.order, w, self._multiplier, budget, enough, recall, seed
             )
@@ -92,10 +99,14 @@ class Sweeper:
     def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float]:
         """(the rows that stay active, their gaps, the sum of those, the sum of squared steps)"""
         w, ascent = self.w, self._prepared(lanes)
-        pointwise.shuffle(order, next(self._seeds), run)
-        work, met = len(order) * self._length * self.problem.width, np.empty(len(order), np.float32)
-        kernel = partial(dual.sweep if w.ndim == 1 else dual.sweep_classes, self.whole.X, ascent)
-        parts = self.lanes.pieces(work, w, lanes)
+        X, seed, sweep = self._X, next(self._seeds), dual.sweep if w.ndim == 1 else dual.sweep_classes
+        values, met = len(order) * self._length, np.empty(len(order), np.float32)
+        kernel: Callable[..., Any] = partial(sweep, X, ascent)
+        parts = self.lanes.pieces(values * self.problem.width, w, lanes)
+        if X.strided:
+            order, run, kernel = np.sort(order), 64 // X.values.itemsize, partial(_sweep_copy, sweep, X, ascent, seed)
+            parts = max(parts, lanes * math.ceil(values / lanes / COPIED_VALUES))
+        pointwise.shuffle(order, seed, run)
         cuts = [len(order) * part // parts for part in range(parts + 1)]
         pieces = [(order[start:stop], met[start:stop]) for start, stop in pairwise(cuts)]
         results = self.lanes.run(kernel, pieces, w, lanes)
@@ -111,7 +122,23 @@ class Sweeper:
         clearance, duals = self._ascent.clearance, self.duals
         settled = (duals == 0) & (margins > 1 + clearance)
         settled |= (duals == self.problem.loss.dual_limit) & (margins < 1 - clearance)
-        self.order = np.flatnonzero(~settled)
+        self.order, self._X = np.flatnonzero(~settled), self.whole.X
+
+
+def _copy_of(X: Matrix, picks: np.ndarray) -> Matrix:
+    """These dense rows next to each other in memory, under their old numbers."""
+    places = np.zeros(X.n_rows, np.intp)
+    places[picks] = np.arange(len(picks))
+    return rows.dense(densified(X.pick(picks), X.values.dtype)).pick(places)
+
+
+def _sweep_copy(
+    sweep: Callable[..., Any], X: Matrix, ascent: dual.Ascent, seed: int, order: np.ndarray, *rest: np.ndarray
+) -> Any:
+    """For rows whose values lie apart. `order` comes in runs that share cache lines, and is mixed after the copy."""
+    copy = _copy_of(X, order)
+    pointwise.shuffle(order, seed)
+    return sweep(copy, ascent, order, *rest)
 
 
 def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience: float) -> None:
