@@ -1,6 +1,6 @@
 """Objectives and gaps against independent solvers, on every solver's path."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -20,7 +20,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastlin import LinearSVC, LogisticRegression
 from fastlin.data import block
+from fastlin.data.sources import open_training
 from fastlin.solvers import choice, dual_ascent
+from fastlin.solvers.losses import SQUARED_HINGE
+from fastlin.solvers.monitor import Monitor
+from fastlin.solvers.multipliers import shift_margins
+from fastlin.solvers.problem import Problem
+from fastlin.solvers.proximal import SparseBinaryObjective
 
 SHAPES = {
     "narrow": lambda classes: make(150, 8, classes),
@@ -46,6 +52,21 @@ def test_the_interior_point_method_alone_reaches_the_optimum(shape, C, l1_ratio,
     assert_certified("squared_hinge", model, X, y, best, weights)
     pulls = np.abs(model.dual_coef_ @ dense(X)[model.support_])
     assert not model.coef_[pulls < 0.99 * l1_ratio].any() and len(model.support_) <= np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.9])
+@pytest.mark.parametrize("shape", [(60, 150), (150, 900, 2, 0.02)])
+def test_shifted_margins_prove_the_true_problem(shape, l1_ratio, fit_intercept):
+    (X, y), weights = make(*shape), 1 + np.arange(shape[0]) % 4 * 0.7
+    start = LinearSVC(C=5, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(X, y, weights)
+    with open_training(X, y, weights) as training:
+        problem = Problem(training.data, SQUARED_HINGE, 1e3, 1 - l1_ratio, l1_ratio, fit_intercept)
+        monitor = Monitor(problem, 1e-4, 1000)
+        monitor.weights = np.append(start.coef_, start.intercept_)
+        shift_margins(problem, monitor, partial(SparseBinaryObjective, factored=False))
+    best = optimum("squared_hinge", X, y, 1e3, fit_intercept, l1_ratio, weights)
+    assert monitor.converged and monitor.bound <= best * (1 + 1e-11) and best <= monitor.objective * (1 + 1e-7)
 
 
 def test_l1_on_separable_rows_at_a_large_c_hands_over():

@@ -6,9 +6,9 @@ step predicts satisfy the L1 bound as exactly as the step was solved, which give
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +22,7 @@ from fastlin.solvers.lasso import precise_move, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, Loss
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
+from fastlin.solvers.multipliers import shift_margins
 from fastlin.solvers.newton import Point, minimise
 from fastlin.solvers.preconditioners import FullHessian, Preconditioner
 from fastlin.solvers.problem import Problem
@@ -29,7 +30,7 @@ from fastlin.solvers.softmax import ClassMover
 
 PATIENT = 300  # the wanted gap over a step's gain, before the squared hinge tries for a certificate
 MATRICES = 8  # about as many as a fit needs
-PATH_STAGES, PATH_STEP = 12, 6.0
+SWEEP_BUDGET = 1000  # passes, before the squared hinge is taken to need a gentler C
 
 
 class Model(Protocol):
@@ -201,17 +202,13 @@ def solve_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, fa
     if problem.width > 1:
         minimise(SparseMultinomialObjective(problem), monitor, warm)
         return
-    minimise(SparseBinaryObjective(problem, factored), monitor, warm, math.inf if problem.loss == LOGISTIC else 60)
-    if monitor.done or problem.loss == LOGISTIC:
-        return
-    # At a large C the squared hinge bends so sharply that steps stay short. A path from a small C avoids that.
-    warm = None
-    for power in range(PATH_STAGES, 0, -1):
-        stage = problem._replace(C=problem.C / PATH_STEP**power)
-        rough = Monitor(stage, 1e-3, 30)
-        minimise(SparseBinaryObjective(stage, factored), rough, warm)
-        warm = rough.weights
-    minimise(SparseBinaryObjective(problem, factored), monitor, warm)
+    if problem.loss != LOGISTIC:  # at a large C the squared hinge bends so sharply that steps stay short
+        try_sparse(problem, monitor, warm, factored, SWEEP_BUDGET * pass_cost(problem))
+        if not monitor.done:
+            shift_margins(problem, monitor, partial(SparseBinaryObjective, factored=factored))
+        warm = monitor.weights
+    if not monitor.done:
+        minimise(SparseBinaryObjective(problem, factored), monitor, warm)
 
 
 def has_small_hessian(problem: Problem) -> bool:
