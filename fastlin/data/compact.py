@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import mmap
 
 import numpy as np
@@ -40,18 +41,23 @@ def without_empty_columns(
 
 
 def with_empty_columns(weights: np.ndarray, used: np.ndarray | None, n_columns: int) -> np.ndarray:
-    """Weights for all columns, in memory that costs nothing where they are 0. NumPy would ask for huge pages."""
+    """Weights for all columns, in memory that costs nothing where they are 0."""
     if used is None:
         return weights
     shape = (n_columns + 1, *weights.shape[1:])
+    untouched = 8 * len(used) * mmap.PAGESIZE < 8 * math.prod(shape)  # else NumPy's huge pages are quicker
+    full = _small_pages(shape) if untouched else np.zeros(shape)
+    full[np.append(used, n_columns)] = weights
+    return full
+
+
+def _small_pages(shape: tuple[int, ...]) -> np.ndarray:
     options = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
-    pages = mmap.mmap(-1, 8 * int(np.prod(shape)), **options)
+    pages = mmap.mmap(-1, 8 * math.prod(shape), **options)
     if hasattr(mmap, "MADV_NOHUGEPAGE"):
         with contextlib.suppress(OSError):
             pages.madvise(mmap.MADV_NOHUGEPAGE)
-    full = np.frombuffer(pages).reshape(shape)
-    full[np.append(used, n_columns)] = weights
-    return full
+    return np.frombuffer(pages).reshape(shape)
 
 
 def _is_wide(data: Dataset) -> bool:

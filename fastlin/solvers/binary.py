@@ -20,6 +20,7 @@ from fastlin.solvers.hessian import (
     Spread,
     column_spread,
     factor_cost,
+    faint_rows_dropped,
     gram_row_cost,
     pass_cost,
 )
@@ -29,6 +30,7 @@ from fastlin.solvers.newton import Point
 from fastlin.solvers.problem import Problem, block_seed
 
 CG_ACCURACIES = 0.1, 0.03  # for the first steps, and later: on ill-conditioned data loose solves zigzag
+FAINT = 0.01  # the share of all curvature that conjugate gradients do without
 ROWS_PER_COLUMN = 8  # in the smallest sample: its Hessian leaves about 1 / 8 of the gap at each step
 
 
@@ -69,6 +71,7 @@ def factored_cost(problem: Problem, rows: float) -> float:
 class BinaryObjective:
     """With `factored` False the Newton systems are solved by conjugate gradients, until that proves dearer."""
 
+    rows: Blocks  # of Curved: those in the Hessian
     _regained = 0.0  # see `tighten`
 
     def __init__(self, problem: Problem, factored: bool) -> None:
@@ -126,6 +129,8 @@ class BinaryObjective:
         self._renewals += 1
         self._choose_rows(point)
         if not self.factored:
+            if problem.loss == LOGISTIC and not struggling and self._renewals <= 20:
+                self.rows = self.rows.map(faint_rows_dropped, FAINT, 3 * problem.data.n_columns / problem.data.n_rows)
             budget = max(self._products / 2, 15)
             self.hessian: FactoredHessian | IterativeHessian = IterativeHessian(problem, self.rows, problem.C, budget)
             return

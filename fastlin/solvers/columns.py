@@ -12,7 +12,7 @@ from fastlin._kernels import pointwise
 from fastlin.data.blocks import THREADED_WORK
 from fastlin.data.dataset import equal_spans
 from fastlin.solvers.column_store import ColumnStore
-from fastlin.solvers.hessian import CALL_COST
+from fastlin.solvers.hessian import CALL_COST, without_faint_rows
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
@@ -270,12 +270,3 @@ def _largest(indices: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
 
 def _distinct(ordered: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=-1) > 0]
-
-
-def without_faint_rows(curvatures: np.ndarray, share: float) -> np.ndarray:
-    """Zero the smallest curvatures, up to a share of their sum: well-fitted rows are many, and add little."""
-    ordered = np.sort(curvatures[:: len(curvatures) // 5000 + 1])
-    if len(ordered) < 1000:
-        return curvatures
-    least = ordered[min(np.searchsorted(ordered.cumsum(), share * ordered.sum()), len(ordered) - 1)]
-    return np.where(curvatures >= least, curvatures, 0.0)

@@ -28,6 +28,22 @@ class Curved(NamedTuple):
     curvatures: np.ndarray
 
 
+def without_faint_rows(curvatures: np.ndarray, share: float, kept: float = 0.0) -> np.ndarray:
+    """Zero the smallest curvatures, up to a share of their sum, but keep the share `kept` of the rows.
+
+    Well-fitted rows are many, and add little.
+    """
+    ordered = np.sort(curvatures[:: len(curvatures) // 5000 + 1])
+    if len(ordered) < 1000 or kept >= 1:
+        return curvatures
+    least = ordered[min(np.searchsorted(ordered.cumsum(), share * ordered.sum()), int((1 - kept) * (len(ordered) - 1)))]
+    return np.where(curvatures >= least, curvatures, 0.0)
+
+
+def faint_rows_dropped(rows: Curved, share: float, kept: float = 0.0) -> Curved:
+    return rows._replace(curvatures=without_faint_rows(rows.curvatures, share, kept))
+
+
 def gram_row_cost(data: Dataset) -> float:
     """What one row of a Gram matrix costs, in values read."""
     d, length = data.n_columns, data.n_values / max(data.n_rows, 1)

@@ -16,8 +16,8 @@ import numpy as np
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
 from fastlin.solvers.column_store import ColumnStore
-from fastlin.solvers.columns import ColumnModel, without_faint_rows
-from fastlin.solvers.hessian import Curved, FactoredHessian, pass_cost, solve_centred
+from fastlin.solvers.columns import ColumnModel
+from fastlin.solvers.hessian import Curved, FactoredHessian, faint_rows_dropped, pass_cost, solve_centred
 from fastlin.solvers.lasso import precise_move, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, Loss
 from fastlin.solvers.monitor import Monitor
@@ -117,7 +117,7 @@ class SparseBinaryObjective(BinaryObjective):
             floor = min(0.3, 20 * self._store.last_fall / point.objective)  # it fades as the steps shrink
             self.rows = point.rows.map(_stiffened, self.problem.loss, floor)
             self._store.note_arrival(point.w)
-            self.rows = self.rows.map(_without_faint_rows, self._store.faint)
+            self.rows = self.rows.map(faint_rows_dropped, self._store.faint)
             self._quadratic = self._column_model(self.rows)
 
     def _column_model(self, rows: Blocks) -> ColumnModel:
@@ -230,7 +230,3 @@ def _curvatures(rows: Any) -> np.ndarray:
 
 def _sampled(rows: Any) -> tuple[np.ndarray, np.ndarray]:
     return rows.scales, rows.probabilities
-
-
-def _without_faint_rows(rows: Any, share: float) -> Any:
-    return rows._replace(curvatures=without_faint_rows(rows.curvatures, share))
