@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 from fastlin._kernels.elementary cimport exp_negative, log1p_unit, log_normal
 from fastlin._kernels.losses cimport HINGE, LOGISTIC, loss_curvature, loss_slope, loss_value
 from fastlin._kernels.rows cimport Rows, pointer
-from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, prefetch_tile, sum_of, tile_rows
+from fastlin._kernels.tiles cimport MAX_TILE, add_dots, add_rows, add_spreads, fill, sum_of, tile_rows
 
 from fastlin._kernels.rows import by_storage
 
@@ -149,7 +149,6 @@ def evaluate(
             score_tile(X, start, count, &w[0], shifts, work)
             if scores is not None:
                 fill(&scores[start], count, 0, work)
-            prefetch_tile(X, start + count, tile)
             if loss == LOGISTIC and weights is None:
                 result += unweighted_logistic(count, &labels[start], work, slopes, pulls)
             elif loss == LOGISTIC:  # a constant lets the compiler vectorise each case

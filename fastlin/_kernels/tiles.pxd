@@ -7,6 +7,7 @@ from fastlin._kernels.rows cimport (
 
 cdef enum:
     MAX_TILE = 1024
+    TILE_BYTES = 8192  # of short dense rows
 
 
 cdef inline bint is_by_column(Rows X) noexcept nogil:
@@ -18,7 +19,7 @@ cdef inline Py_ssize_t tile_rows(Rows X) noexcept nogil:
     cdef Py_ssize_t row_bytes = X.n_columns * value_size(X) + 1
     if is_by_column(X):
         return min(max(262144 // row_bytes // 64 * 64, 128), <Py_ssize_t> MAX_TILE)
-    return min(max(8192 // row_bytes // 4 * 4, 4), 128) if is_dense(X) else 64
+    return min(max(TILE_BYTES // row_bytes // 4 * 4, 4), 128) if is_dense(X) else 64
 
 
 cdef inline Row column_at(Rows X, Py_ssize_t j, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
@@ -33,21 +34,16 @@ cdef inline Row fetch_row(Rows X, Py_ssize_t i) noexcept nogil:
     return row_at(X, i)
 
 
-cdef inline void prefetch_tile(Rows X, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    """Keep memory busy with the next dense tile while this one's losses are worked out."""
-    cdef Py_ssize_t at = 0
-    cdef const char* first
-    if is_dense(X) and X.pick_data == NULL and X.value_step == 1 and start + count <= X.n_rows:
-        first = row_at(X, start).values
-        while at < min(count * X.row_step * value_size(X), 2048):
-            prefetch(first + at)
-            at += 64
-
-
-cdef inline void dot_four(Rows X, Row* rows, const double* w, double* out) noexcept nogil:
+cdef inline void dot_four(Rows X, Row* rows, const double* w, double* out, bint in_stream) noexcept nogil:
+    """Rows `in_stream` follow each other in memory. Each load then requests as much of the next tile."""
+    cdef const char* ahead = rows[0].values + max(4 * rows[0].length * value_size(X), <Py_ssize_t> TILE_BYTES) + 2048
     cdef Lanes a = zeros(), b = zeros(), c = zeros(), d = zeros(), weights
     cdef Py_ssize_t k = 0, r
     while k + LANES <= rows[0].length:
+        if in_stream:
+            prefetch(ahead + 4 * k * value_size(X))
+            if 4 * LANES * value_size(X) > 64:
+                prefetch(ahead + 4 * k * value_size(X) + 64)
         weights = load(w + k)
         a, b = a + lanes_at(X, rows[0], k) * weights, b + lanes_at(X, rows[1], k) * weights
         c, d = c + lanes_at(X, rows[2], k) * weights, d + lanes_at(X, rows[3], k) * weights
@@ -90,7 +86,10 @@ cdef inline void dot_lines(
     while is_dense(X) and (by_column or X.value_step == 1) and line + 4 <= lines:
         for r in range(4):
             four[r] = column_at(X, line + r, start, count) if by_column else fetch_row(X, start + line + r)
-        dot_four(X, four, w, sums)
+        if by_column or X.pick_data != NULL or X.row_step != X.n_columns:
+            dot_four(X, four, w, sums, False)
+        else:
+            dot_four(X, four, w, sums, True)
         for r in range(4):
             out[line + r] += sums[r]
         line += 4
