@@ -5,7 +5,8 @@ from fastlin import LogisticRegression
 from . import SMALL
 from .cases import GRID, Case, generate, ours
 
-CASES = {str(case): case for case in GRID if not SMALL or case.rows * case.columns <= 10**5}
+WITHOUT_A_PEER = [Case(20_000, 10_000, 40, loss="squared_hinge", C=1000.0, traits="l1")]
+CASES = {str(case): case for case in GRID + WITHOUT_A_PEER if not SMALL or case.rows * case.columns <= 10**5}
 
 
 class Grid:

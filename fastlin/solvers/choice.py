@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
-from fastlin.solvers.dual_ascent import STEP_WORK, ascend, typical_squared_norm
+from fastlin.solvers.dual_ascent import STEP_WORK, ascend, support_share, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
-from fastlin.solvers.hinge import solve_hinge
+from fastlin.solvers.hinge import SHARED_WORK, solve_hinge
 from fastlin.solvers.interior_point import follow_path, step_cost
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
@@ -22,6 +22,7 @@ from fastlin.solvers.proximal import solve_sparse, try_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
 STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
+SOFT = {HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
 FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5}  # for each column; such rows are about separable, and C matters little
 SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
@@ -52,10 +53,17 @@ def _suits_sweeps(problem: Problem) -> bool:
         return False
     if not is_narrow(problem):
         return problem.loss == HINGE or _has_few_rows(problem) or _stiffness(problem) <= STIFF[problem.loss]
-    # On narrow data, sweeps win only while the Python around Newton's steps would cost more.
+    # On narrow data, sweeps win while the Python around Newton's steps would cost more, or where most rows soon rest.
     sweep, (sweeps_per_stiffness, newton_calls) = data.work + STEP_WORK * data.n_rows, SMALL_COSTS[problem.loss]
-    spare = newton_calls * CALL_COST / sweep - 8
-    return problem.width == 1 and spare > 0 and sweeps_per_stiffness * _stiffness(problem) < spare
+    if problem.width > 1 or data.work > SHARED_WORK:
+        return False
+    stiffness = _stiffness(problem)
+    if sweeps_per_stiffness * stiffness < newton_calls * CALL_COST / sweep - 8:
+        return True
+    if problem.loss == LOGISTIC or sweep < CALL_COST / 4 or stiffness > 1000:
+        return False
+    smaller_class = data.class_weights.min() / data.class_weights.sum()
+    return stiffness <= SOFT[problem.loss] or support_share(problem) < smaller_class / 2
 
 
 def _newton_passes(problem: Problem) -> float:

@@ -28,12 +28,26 @@ from fastlin.solvers.problem import Problem
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
 STEP_WORK = 20  # what a step costs besides its row, in values read
 COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
+TRIAL_ROWS = 3000
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
 
 def typical_squared_norm(block: Block) -> float:
     norms = scan.squared_norms(block.X.pick(np.arange(0, block.n_rows, block.n_rows // 500 + 1)))
     return float(np.partition(norms, len(norms) // 2)[len(norms) // 2])
+
+
+def support_share(problem: Problem) -> float:
+    """The share of rows that still miss the margin late in one sweep over a sample."""
+    whole = problem.data.whole
+    assert whole is not None
+    sample = whole.take(np.arange(0, whole.n_rows, whole.n_rows // TRIAL_ROWS + 1))
+    order, duals = np.arange(sample.n_rows), np.zeros(sample.n_rows)
+    ascent = dual.Ascent(sample.labels, sample.weights, duals, problem.loss.code, problem.C)
+    ascent.constant = RHO * typical_squared_norm(sample) * problem.intercept
+    pointwise.shuffle(order, problem.seed)
+    dual.sweep(sample.X, ascent, order.copy(), np.empty(len(order), np.float32), problem.zeros())
+    return np.count_nonzero(duals[order[len(order) // 2 :]]) / (len(order) - len(order) // 2)
 
 
 class Sweeper:
