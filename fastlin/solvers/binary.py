@@ -181,7 +181,7 @@ class BinaryObjective:
             slopes = point.rows.collect(_slopes, problem.loss, point.w)
             return overlay(n_rows, slopes, [] if moved is None else moved.collect(moved_duals))
 
-        monitor.offer_bound(point.objective - gap, duals)
+        monitor.offer_gap(point.objective, gap, duals)
         return gap
 
 

@@ -23,7 +23,7 @@ from fastlin.solvers.proximal import solve_sparse, try_sparse
 NARROW = 25  # passes that a factored Hessian may cost
 STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
 SOFT = {HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
-FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5}  # for each column; such rows are about separable, and C matters little
+FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5, HINGE: 2.5}  # for each column: about separable, so C matters little
 SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
 
@@ -51,8 +51,10 @@ def _suits_sweeps(problem: Problem) -> bool:
     data = problem.data
     if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
+    if _has_few_rows(problem):
+        return True
     if not is_narrow(problem):
-        return problem.loss == HINGE or _has_few_rows(problem) or _stiffness(problem) <= STIFF[problem.loss]
+        return problem.loss == HINGE or _stiffness(problem) <= STIFF[problem.loss]
     # On narrow data, sweeps win while the Python around Newton's steps would cost more, or where most rows soon rest.
     sweep, (sweeps_per_stiffness, newton_calls) = data.work + STEP_WORK * data.n_rows, SMALL_COSTS[problem.loss]
     if problem.width > 1 or data.work > SHARED_WORK:
@@ -68,11 +70,14 @@ def _suits_sweeps(problem: Problem) -> bool:
 
 def _newton_passes(problem: Problem) -> float:
     """About what the solver after the sweeps would cost. On separable rows at a large C, it needs many steps."""
-    if problem.loss == HINGE:
-        return 150 if is_narrow(problem) else 5000
-    if is_narrow(problem) or not _has_few_rows(problem) or _stiffness(problem) <= STIFF[LOGISTIC]:
-        return 60
-    return 300 if problem.loss == LOGISTIC else min(max(1000 * problem.data.n_rows / problem.data.n_columns, 100), 1000)
+    narrow, data = is_narrow(problem), problem.data
+    if problem.loss == HINGE and not narrow:
+        return 5000
+    if not _has_few_rows(problem) or _stiffness(problem) <= STIFF[LOGISTIC]:
+        return 150 if problem.loss == HINGE else 60
+    if problem.loss == LOGISTIC:
+        return 60 if narrow else 300
+    return min(max(1000 * data.n_rows / data.n_columns, 100), 1000)
 
 
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:

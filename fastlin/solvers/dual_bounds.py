@@ -11,6 +11,7 @@ import numpy as np
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
+from fastlin.solvers.binary import total_loss
 from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
 from fastlin.solvers.hessian import InterceptHessian
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
@@ -72,7 +73,11 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
     objective = penalty + problem.C * loss
     if not np.isfinite(objective):
         raise OverflowError
-    monitor.offer(w, objective)
+    if problem.loss == HINGE and objective < 1e-5 * problem.C * problem.data.class_weights.sum():
+        clear = monitor.stretch * w
+        monitor.offer(clear, problem.penalty(clear) + problem.C * problem.data.blocks.sum(total_loss, HINGE, clear))
+    else:
+        monitor.offer(w, objective)
     gap = objective - (problem.C * dual_sum - penalty - float(np.vdot(w[-1], imbalance)))
     moved, wanted = None, monitor.allowed_gap(objective, gap)
     if problem.intercept:
@@ -80,7 +85,7 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
         residual[-1] = -imbalance
         gap, moved = _balanced_gap(problem, held, w, objective, residual, gap, wanted)
     record = None if problem.loss == LOGISTIC else partial(_duals, _held(problem, duals.copy()), moved)
-    monitor.offer_bound(objective - gap, record)
+    monitor.offer_gap(objective, gap, record)
     return gap, None if problem.loss == LOGISTIC else np.concatenate(margins.collect(lambda part: part))
 
 

@@ -94,7 +94,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
         raise OverflowError
     if monitor is not None:
         monitor.offer(survey.w, survey.objective)
-    stretch = None if monitor is None else 1 + (monitor.tol or 0) / 8
+    stretch = None if monitor is None else monitor.stretch
     inner = Lagrangian(problem, survey.w, survey.objective, start.sharpness, start.spread, stretch)
     accuracy = min(0.3 * len(start.w) / data.n_rows, 0.01)
     for attempt in count(1):
@@ -170,7 +170,7 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
         stuck = waited > (PATIENCE if best > ROUNDING * least else 10)
         if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted + objective - reached)
-            monitor.offer_bound(objective - gap, partial(_duals, inner.problem.loss, inner.rows, moved))
+            monitor.offer_gap(objective, gap, partial(_duals, inner.problem.loss, inner.rows, moved))
             if min(reached, monitor.objective) - monitor.bound <= wanted or monitor.is_last or stuck:
                 return True
             caution = min(1.5 * caution, 10)

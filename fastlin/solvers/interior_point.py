@@ -154,4 +154,4 @@ def _prove(problem: Problem, monitor: Monitor, rows: Block, w: np.ndarray, objec
     row_gaps = float(caps @ (loss.values(margins) - loss.dual_values(duals) + duals * margins))
     residual = problem.with_ridge(-rows.weighted_sum(alpha * rows.signs()), w)
     gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
-    monitor.offer_bound(objective - gap, lambda n_rows: overlay(n_rows, [(rows, duals)]))
+    monitor.offer_gap(objective, gap, lambda n_rows: overlay(n_rows, [(rows, duals)]))

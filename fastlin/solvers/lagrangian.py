@@ -95,7 +95,7 @@ class Lagrangian:
     ) -> None:
         """`checks` are the sums that the caller takes of `self.rows` after each step."""
         self.rows, self.pull, self._rest, self._checks = rows, pull, rest, checks
-        self.n_free, self._summed_at = n_rows, self.problem.C * float(self.problem.data.class_weights.sum())
+        self.n_free = n_rows
         self._rungs = min(int(self.problem.data.round_cost / (4 * n_rows + 1)) | 1, RUNGS)
         self._hessian: FactoredHessian | IterativeHessian | None = None
         self._churn = 0
@@ -251,12 +251,15 @@ class Lagrangian:
     def gap(self, wanted: float) -> tuple[float, Blocks]:
         """A proved gap at `w`, and the rows whose duals were moved to prove it."""
         assert self._hessian is not None
-        bound = self.objective - self.row_gaps
-        if 0 < bound < 1e-3 * self._summed_at:  # the running sum holds the rounding of far larger duals
-            self.pull, self._summed_at = self.problem.C * self.rows.sum(_pull) - self._rest[1], bound
-            self.gradient = self.problem.with_ridge(-self.pull, self.w)
-        mover = BinaryMover(self.problem, self.rows.map(_free_rows), self._hessian)
-        return tighten(self.problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted), mover.rows
+        problem, drift = self.problem, 0.0
+        if self.objective - self.row_gaps < 1e-3 * problem.C * problem.data.class_weights.sum():
+            # The running sum and the running margins hold the rounding of far larger duals and steps.
+            pull, drift = self.rows.sum(_afresh, self.w)
+            self.pull = problem.C * pull - self._rest[1]
+            self.gradient = problem.with_ridge(-self.pull, self.w)
+        mover = BinaryMover(problem, self.rows.map(_free_rows), self._hessian)
+        gap = tighten(problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted)
+        return gap + problem.C * drift, mover.rows
 
 
 def _settle(
@@ -286,8 +289,10 @@ def _settle_and_renew(
     return state, (*new[:3], old[3] + new[3], *new[4:])
 
 
-def _pull(rows: Active) -> np.ndarray:
-    return rows.block.weighted_sum(rows.weights * rows.block.signs() * rows.duals)
+def _afresh(rows: Active, w: np.ndarray) -> tuple[np.ndarray, float]:
+    """The duals' pull, and what the margins' errors add to the bound."""
+    block, duals = rows.block, rows.weights * rows.duals
+    return block.weighted_sum(duals * block.signs()), float(duals @ (block.margins(w) - rows.margins))
 
 
 def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:

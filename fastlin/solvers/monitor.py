@@ -41,6 +41,15 @@ class Monitor:
         if self.bound < bound < math.inf:
             self.bound, self.duals = bound, duals
 
+    def offer_gap(self, objective: float, gap: float, duals: Duals | None = None) -> None:
+        """A bound as a difference, less its rounding: at a huge C, both terms can dwarf it."""
+        self.offer_bound(objective - gap - ROUNDING / 100 * objective, duals)
+
+    @property
+    def stretch(self) -> float:
+        """A factor on w that takes the hinge's rows clear of their margins' rounding, for a small part of tol."""
+        return 1 + (self.tol or 0) / 8
+
     @property
     def relative_gap(self) -> float:
         return max(self.objective - self.bound, 0.0) / self.objective if self.objective > 0 else 0.0

@@ -168,7 +168,7 @@ class MultinomialObjective:
         mover: Any = self._mover(point, gap, wanted) if problem.intercept or gap > wanted else None
         if mover is not None:
             gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted)
-        monitor.offer_bound(point.objective - gap)
+        monitor.offer_gap(point.objective, gap)
         return gap
 
 
