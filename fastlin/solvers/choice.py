@@ -22,7 +22,7 @@ from fastlin.solvers.proximal import solve_sparse, try_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
 STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
-SOFT = {HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
+SOFT = {LOGISTIC: 1.5, HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
 FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5, HINGE: 2.5}  # for each column: about separable, so C matters little
 SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
@@ -62,7 +62,9 @@ def _suits_sweeps(problem: Problem) -> bool:
     stiffness = _stiffness(problem)
     if sweeps_per_stiffness * stiffness < newton_calls * CALL_COST / sweep - 8:
         return True
-    if problem.loss == LOGISTIC or sweep < CALL_COST / 4 or stiffness > 1000:
+    if problem.loss == LOGISTIC:  # no row rests, so the few sweeps must beat a dear Hessian
+        return stiffness <= SOFT[LOGISTIC] and factored_cost(problem, sample_size(problem)) > 8
+    if sweep < CALL_COST / 4 or stiffness > 1000:
         return False
     smaller_class = data.class_weights.min() / data.class_weights.sum()
     return stiffness <= SOFT[problem.loss] or support_share(problem) < smaller_class / 2
