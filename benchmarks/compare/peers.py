@@ -21,6 +21,7 @@ from scipy.special import logsumexp
 from sklearn import linear_model, svm
 
 import fastlin
+from benchmarks.chart import draw_leads
 from benchmarks.suite.cases import ACCURACY, GRID, Case, drawn, generate, ours
 
 TOLERANCES = [10 ** (-step / 2) for step in range(19)]
@@ -109,20 +110,6 @@ def compare(case: Case, patience: float, choices: bool) -> tuple[float, bool]:
     return theirs / own, not winner
 
 
-def chart(leads: dict[str, tuple[float, bool]], path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((9, 1 + 0.25 * len(leads)), layout="constrained")
-    ax = figure.subplots()
-    bars = ax.barh([name.replace("$", r"\$") for name in leads], [lead for lead, _ in leads.values()])
-    ax.bar_label(bars, [f" {'> ' * bounded}{lead:.1f}x" for lead, bounded in leads.values()], fontsize=8)
-    ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xlabel="the fastest peer's time over fastlin's", ylim=(len(leads) - 0.4, -0.6))
-    ax.margins(x=0.12)
-    ax.tick_params(labelsize=8)
-    figure.savefig(path)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the cases whose name holds one of these")
@@ -154,7 +141,7 @@ def main() -> None:
     ratios = [lead for lead, _ in leads.values()]
     print(f"\nWorst lead {min(ratios):.1f}x; geometric mean {statistics.geometric_mean(ratios):.1f}x")
     if args.chart:
-        chart(leads, args.chart)
+        draw_leads(leads, args.chart)
 
 
 if __name__ == "__main__":
