@@ -16,7 +16,7 @@ pythons() {
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -r "$root"/{tests,docs,examples,README.md,pyproject.toml} "$work"
+cp -r "$root"/{tests,docs,examples,README.md,LICENSE,pyproject.toml} "$work"
 cd "$work"
 mapfile -t found < <(pythons)
 lowest=(--lowest)
