@@ -13,7 +13,7 @@ import pytest
 from certified_oracles import LOSSES, estimator, make
 from joblib import Parallel, cpu_count, delayed
 from sklearn.model_selection import GridSearchCV
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
 from fastlin.data.blas import SERIAL_BLAS
@@ -72,7 +72,12 @@ def threads_around_a_fit(X, y):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_fit_in_a_forked_child_starts_no_thread_of_blas():
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(threads_around_a_fit, make(2000, 200)).get(120) == (0, {1}, True)
+        started, held, restored = pool.apply_async(threads_around_a_fit, make(2000, 200)).get(120)
+    assert held == {1} and restored
+    libraries = ThreadpoolController().select(internal_api="openblas").lib_controllers
+    if not all(hasattr(library.dynlib, "blas_cpu_number") for library in libraries):
+        pytest.skip("this OpenBLAS has only the setter that starts its threads")
+    assert started == 0
 
 
 def test_joblib_workers_share_the_cores(monkeypatch):

@@ -116,11 +116,13 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
             solved = _iterate(inner, monitor, limit)
             if monitor.done:
                 break
-            inner.w = inner.stretched()[0]
+            inner.w, expected = inner.stretched()
         survey = _survey(problem, inner.rows.expecting(data.work), _resurvey_block, inner.w, None)
         if monitor is not None:
             monitor.offer(survey.w, survey.objective)
-            if monitor.end_iteration() or (complete and solved):
+            # At a huge C, rounding in the running margins can hide a loss. The next attempt starts from true ones.
+            misled = survey.objective - expected > monitor.allowed_gap(expected) / 20 and attempt < 6
+            if monitor.end_iteration() or (complete and solved and not misled):
                 break
         if solved:
             inner.sharpness /= 4
