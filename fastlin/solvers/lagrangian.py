@@ -251,13 +251,13 @@ class Lagrangian:
     def gap(self, wanted: float) -> tuple[float, Blocks]:
         """A proved gap at `w`, and the rows whose duals were moved to prove it."""
         assert self._hessian is not None
-        problem, drift = self.problem, 0.0
+        problem, rows, drift = self.problem, self.rows, 0.0
         if self.objective - self.row_gaps < 1e-3 * problem.C * problem.data.class_weights.sum():
             # The running sum and the running margins hold the rounding of far larger duals and steps.
-            pull, drift = self.rows.sum(_afresh, self.w)
+            rows, (pull, drift) = rows.step(_afresh, self.w)
             self.pull = problem.C * pull - self._rest[1]
             self.gradient = problem.with_ridge(-self.pull, self.w)
-        mover = BinaryMover(problem, self.rows.map(_free_rows), self._hessian)
+        mover = BinaryMover(problem, rows.map(_free_rows), self._hessian)
         gap = tighten(problem, mover, self.w, self.objective, self.gradient, self.row_gaps, wanted)
         return gap + problem.C * drift, mover.rows
 
@@ -289,10 +289,11 @@ def _settle_and_renew(
     return state, (*new[:3], old[3] + new[3], *new[4:])
 
 
-def _afresh(rows: Active, w: np.ndarray) -> tuple[np.ndarray, float]:
-    """The duals' pull, and what the margins' errors add to the bound."""
-    block, duals = rows.block, rows.weights * rows.duals
-    return block.weighted_sum(duals * block.signs()), float(duals @ (block.margins(w) - rows.margins))
+def _afresh(rows: Active, w: np.ndarray) -> tuple[Active, tuple[np.ndarray, float]]:
+    """The rows with their true margins, the duals' pull, and what the margins' errors add to the bound."""
+    duals, margins = rows.weights * rows.duals, rows.block.margins(w)
+    pull = rows.block.weighted_sum(duals * rows.block.signs())
+    return rows._replace(margins=margins), (pull, float(duals @ (margins - rows.margins)))
 
 
 def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:
