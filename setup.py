@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 
 KERNELS = Path("fastlin/_kernels")
 GENERATED = Path("build/generated")
-COMPILED_ONCE = {"linalg", "rows", "svmlight"}  # nothing in them gains from wider vectors
+COMPILED_ONCE = {"linalg", "momentum", "rows", "svmlight"}  # nothing in them gains from wider vectors
 
 # FASTLIN_CHECKED=1 builds for finding faults: bounds checks, the sanitizers, and ARM's unsigned char. Its baseline
 # kernels take the stand-ins for compiler builtins, so those are tested too.

@@ -2,6 +2,7 @@ from typing import final
 
 import numpy as np
 
+from fastlin._kernels.momentum import Momentum
 from fastlin._kernels.rows import Matrix
 
 @final
@@ -10,6 +11,7 @@ class Ascent:
     boost: float
     caution: float
     clearance: float
+    momentum: Momentum | None
     scattered: bool
     def __init__(
         self, labels: np.ndarray, weights: np.ndarray | None, duals: np.ndarray, loss: int, C: float
@@ -22,12 +24,11 @@ def sweep_few(
     ascent: Ascent,
     active: np.ndarray,
     w: np.ndarray,
-    multiplier: float,
     visits: int,
     enough: float,
     recall: bool,
     seed: int,
-) -> tuple[np.ndarray, float, int, float]: ...
+) -> tuple[np.ndarray, float, int]: ...
 def sweep_classes(
     X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, W: np.ndarray
 ) -> tuple[int, float, float]: ...

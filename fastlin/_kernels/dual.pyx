@@ -6,7 +6,8 @@ from libc.stdint cimport int32_t, uint64_t
 import numpy as np
 
 from fastlin._kernels.elementary cimport exp_negative
-from fastlin._kernels.losses cimport HINGE, LOGISTIC, dual_step
+from fastlin._kernels.losses cimport HINGE, LOGISTIC, SQUARED_HINGE, dual_step
+from fastlin._kernels.momentum cimport Momentum
 from fastlin._kernels.random cimport shuffle_runs
 from fastlin._kernels.rows cimport (
     Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, row_at, squared_norm,
@@ -33,6 +34,7 @@ cdef class Ascent:
     cdef double C
     cdef public double constant, boost, caution
     cdef public double clearance  # a row at a bound leaves the order when its margin is this far on the safe side of 1
+    cdef public Momentum momentum  # or None. It may leave duals outside their bounds, until their next step.
     cdef public bint scattered  # whether the rows or the weights are too many for the cache
 
     def __init__(self, labels, weights, duals, int loss, double C):
@@ -60,7 +62,7 @@ cdef (Py_ssize_t, double, double) sweep_rows(
     Rows X, Ascent ascent, Py_ssize_t* order, Py_ssize_t size, float* met, double* w
 ) noexcept nogil:
     cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
-    cdef double sign, m, a, b, cap, move, q, gap, gaps = 0, unrest = 0
+    cdef double sign, m, a, b, cap, move, q, gap, inside, gaps = 0, unrest = 0
     cdef int loss = ascent.loss
     cdef Row row, later
     for at in range(size):
@@ -71,11 +73,12 @@ cdef (Py_ssize_t, double, double) sweep_rows(
         if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
             prefetch_row(X, later)
             met[kept] = 0
-            kept += fabs(m - 1) < ascent.clearance
+            kept += fabs(m - 1) < ascent.clearance or (ascent.momentum is not None and ascent.momentum.moved(i))
             continue
         cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
         q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
-        ascent.duals[i] = b = dual_step(loss, a, m, q, &gap)
+        inside = 0 if a < 0 else 1 if a > 1 and loss != SQUARED_HINGE else a
+        ascent.duals[i] = b = dual_step(loss, inside, m + q * (inside - a), q, &gap)
         gaps, unrest = gaps + cap * gap, unrest + (q * (b - a)) * (q * (b - a))
         met[kept], kept = <float> (cap * gap), kept + 1
         move = ascent.boost * sign * cap * (b - a)
@@ -103,13 +106,13 @@ def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[:
 
 @by_storage
 def sweep_few(
-    Rows X, Ascent ascent, const Py_ssize_t[::1] active, double[::1] w, double multiplier, Py_ssize_t visits,
-    double enough, bint recall, uint64_t seed,
+    Rows X, Ascent ascent, const Py_ssize_t[::1] active, double[::1] w, Py_ssize_t visits, double enough,
+    bint recall, uint64_t seed,
 ):
     """Whole sweeps over rows too few to be worth a call each, until `visits` are spent or the gaps are `enough`.
 
     With `recall`, the resting rows are visited now and then, and always before the gaps count as enough.
-    Returns the active rows, their gaps, the visits made and the intercept's multiplier.
+    `w` ends with the intercept's multiplier. Returns the active rows, their gaps and the visits made.
     """
     cdef Py_ssize_t kept = active.shape[0], made = 0, recalled_at = 0, d = X.n_columns, n = X.n_rows, i
     order_array = np.empty((n if recall else kept) + 1, np.intp)
@@ -121,7 +124,9 @@ def sweep_few(
         for i in range(kept):
             order[i] = active[i]
         while True:
-            w[d], multiplier, made, whole = 2 * w[d] - multiplier, w[d], made + kept + 1, kept == n
+            if ascent.momentum is not None:
+                ascent.momentum.coast_over(&order[0], kept)
+            w[d], w[d + 1], made, whole = 2 * w[d] - w[d + 1], w[d], made + kept + 1, kept == n
             shuffle_runs(&order[0], kept, 1, &seed)
             kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
             ascent.settle(kept, unrest)
@@ -131,7 +136,7 @@ def sweep_few(
                     order[i] = i
             elif made >= visits or not gaps > enough:
                 break
-    return order_array[:kept], gaps, made, multiplier
+    return order_array[:kept], gaps, made
 
 
 cdef inline void softmax(const double* scores, Py_ssize_t width, double* out) noexcept nogil:
@@ -164,7 +169,7 @@ cdef inline double simplex_step(
     for attempt in range(8):
         softmax(scores, width, p)
         for k in range(width):
-            terms[k] = (p[k] - b[k]) * (p[k] - b[k]) / (p[k] + b[k] + 1e-300)
+            terms[k] = (p[k] - b[k]) * (p[k] - b[k]) / (p[k] + fabs(b[k]) + 1e-300)
         size = sum_of(terms, width)
         if attempt == 0:
             gap = size

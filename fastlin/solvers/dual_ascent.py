@@ -16,18 +16,20 @@ from typing import Any
 import numpy as np
 
 from fastlin._kernels import dual, pointwise, rows, scan
+from fastlin._kernels.momentum import Momentum
 from fastlin._kernels.rows import Matrix
 from fastlin.data.block import Block, copy_limit, densified
-from fastlin.solvers.dual_bounds import prove, row_dual_values, starting_point
+from fastlin.solvers.dual_bounds import mean_dual, prove, row_dual_values, starting_point
 from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.lanes import CACHED_VALUES, Lanes
-from fastlin.solvers.losses import LOGISTIC
+from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
 STEP_WORK = 20  # what a step costs besides its row, in values read
 COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
+RELIEF = 10  # the stretch that clears the worst margin, over the mean miss
 TRIAL_ROWS = 3000
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
@@ -54,45 +56,48 @@ class Sweeper:
     """The duals, the weights that they give, and the rows that are still worth visiting."""
 
     def __init__(
-        self, problem: Problem, w: np.ndarray, duals: np.ndarray, imbalance: Any, null_objective: float
+        self, problem: Problem, state: np.ndarray, duals: np.ndarray, imbalance: Any, null_objective: float
     ) -> None:
         data = problem.data
         assert data.whole is not None
-        self.problem, self.w, self.duals = problem, w, duals
+        self._state = state  # w, whose intercept is b + rho * t, and then b
+        self.problem, self.w, self.duals = problem, self._state[:-1], duals
         self.whole = data.whole.packed() if data.whole.X.strided else data.whole
         self._X = self.whole.X  # or a copy that holds only the active rows
         self._ascent = dual.Ascent(self.whole.labels, self.whole.weights, duals.ravel(), problem.loss.code, problem.C)
         self._length = data.work / data.n_rows
-        self._ascent.scattered = w.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
+        self._ascent.scattered = state.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
         self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
         if problem.intercept:
             # The null objective is about the curvature in b. With rho far below its inverse, b oscillates.
             self._ascent.constant = max(RHO * typical_squared_norm(self.whole), 20 / null_objective)
-        self._multiplier = w[-1] - self._ascent.constant * imbalance  # so that w[-1] is always b + rho * t
+        self._state[-1] -= self._ascent.constant * imbalance
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
         self.lanes = Lanes(data.team)
         self._budget = 0  # visits in one call, when rows are few; it grows, so that a small max_iter means few sweeps
         self._restless = self.order[:0]
 
-    def sweep(self, enough: float) -> tuple[float, int]:
+    def sweep(self, enough: float, to_come: float) -> tuple[float, int]:
         """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
 
+        `to_come` is about how many more sweeps would be needed.
         Nearly equal rows undo each other's steps, and soon hold most of the gap. They first get visits of their own.
         """
         w, visits = self.w, len(self.order)
         if self._X.strided and self._X.pick(self.order).n_values <= copy_limit(self._X):
             self._X = _copy_of(self._X, np.sort(self.order))
+        self._consider_momentum(to_come)
         if w.ndim == 1 and visits * (self._length + STEP_WORK) < CALL_COST:
             self._budget = budget = min(max(3 * self._budget, visits), int(2 * CALL_COST / (self._length + STEP_WORK)))
             recall = self._X is self.whole.X and self.whole.n_rows * (self._length + STEP_WORK) < 2 * CALL_COST
             X, ascent, seed = self._X, self._prepared(1), next(self._seeds)
-            self.order, gaps, visits, self._multiplier = dual.sweep_few(
-                X, ascent, self.order, w, self._multiplier, budget, enough, recall, seed
-            )
+            self.order, gaps, visits = dual.sweep_few(X, ascent, self.order, self._state, budget, enough, recall, seed)
             self._restless = self.order[:0]
             return gaps, visits
-        w[-1], self._multiplier = 2 * w[-1] - self._multiplier, np.copy(w[-1])
+        if self._ascent.momentum is not None:
+            self._ascent.momentum.coast(self.order)
+        w[-1], self._state[-1] = 2 * w[-1] - self._state[-1], np.copy(w[-1])
         if len(self._restless):
             repeats = np.tile(self._restless, min(int(0.25 * len(self.order)) // len(self._restless), 8))
             visits += len(repeats)
@@ -105,6 +110,14 @@ class Sweeper:
         restless = met > 4 * gaps / max(len(order), 1)
         self._restless = order[restless] if met[restless].sum() > 0.5 * gaps else order[:0]
         return gaps, visits
+
+    def _consider_momentum(self, to_come: float) -> None:
+        """It takes a few sweeps to start, and each of its moves reads all the weights."""
+        cost = len(self._state) / (max(len(self.order), 1) * (self._length + STEP_WORK))  # in sweeps
+        if cost > 2:
+            self._ascent.momentum = None
+        elif self._ascent.momentum is None and to_come > 6 + 40 * cost:
+            self._ascent.momentum = Momentum(self.duals.reshape(len(self.duals), -1), self._state.ravel())
 
     def _prepared(self, lanes: int) -> dual.Ascent:
         self._ascent.boost, self._ascent.caution = lanes, self.lanes.caution(lanes)
@@ -136,6 +149,8 @@ class Sweeper:
         clearance, duals = self._ascent.clearance, self.duals
         settled = (duals == 0) & (margins > 1 + clearance)
         settled |= (duals == self.problem.loss.dual_limit) & (margins < 1 - clearance)
+        if self._ascent.momentum is not None:
+            settled &= ~self._ascent.momentum.has_moved()
         self.order, self._X = np.flatnonzero(~settled), self.whole.X
 
 
@@ -164,7 +179,8 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
     objective, lag, proof_due = monitor.objective, 1.0, math.inf
     allowed = monitor.allowed_gap(objective, objective) / 4
     for sweeps in count(1):
-        met, visits = sweeper.sweep(allowed / lag)
+        relief = _relief(problem, objective, len(sweeper.order))
+        met, visits = sweeper.sweep(allowed / lag / relief, _sweeps_to_come(trail, allowed))
         spent += (visits * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
         if not math.isfinite(met):
             raise OverflowError
@@ -174,6 +190,7 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         # The gaps were met during the sweep; by its end they have fallen further.
         single = visits < 2 * len(sweeper.order)
         estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if single and trail and trail[-1][1] else 1)
+        estimate *= relief
         trail.append((spent, met))
         if sweeps in (1, 2, 4) or sweeps % 16 == 0:
             objective = min(sweeper_objective(sweeper) + estimate, monitor.objective)
@@ -200,6 +217,21 @@ def sweeper_objective(sweeper: Sweeper) -> float:
     values = row_dual_values(problem, sweeper.duals[::every])
     total = values.sum() if whole.weights is None else values @ whole.weights[::every]
     return problem.C * total * whole.n_rows / len(values) - problem.penalty(sweeper.w)
+
+
+def _relief(problem: Problem, objective: float, n_active: int) -> float:
+    """The share of the hinge's gap that stretching w leaves: a missed margin then costs its dual, in place of C."""
+    if problem.loss != HINGE:
+        return 1.0
+    return min(max(RELIEF * mean_dual(problem, objective) * problem.data.n_rows / max(n_active, 1), 0.01), 1.0)
+
+
+def _sweeps_to_come(trail: list[tuple[float, float]], allowed: float) -> float:
+    """At the rate of the last one."""
+    if len(trail) < 3 or trail[-1][1] <= allowed:
+        return 0.0
+    before, now = trail[-2][1], trail[-1][1]
+    return math.log(now / allowed) / math.log(before / now) if 0 < allowed < now < before else math.inf
 
 
 def _is_stuck(trail: list[tuple[float, float]]) -> bool:

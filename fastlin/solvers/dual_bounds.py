@@ -11,13 +11,15 @@ import numpy as np
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
-from fastlin.solvers.binary import total_loss
 from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
 from fastlin.solvers.hessian import InterceptHessian
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover, Sampled, class_probabilities, evaluate_classes
+from fastlin.solvers.stretch import best_stretch, stretched_losses
+
+STRETCHES = np.array([0, 1, 2, 3.5])  # in units of the monitor's own
 
 
 class Held(NamedTuple):
@@ -40,11 +42,14 @@ def row_dual_values(problem: Problem, duals: np.ndarray) -> np.ndarray:
 
 
 def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, Any]:
-    """(weights, duals, imbalance). A warm start takes its slopes as the duals, shrunk until v is nearest to it."""
+    """(weights with a spare last entry, duals, imbalance).
+
+    A warm start takes its slopes as the duals, shrunk until v is nearest to it.
+    """
     whole, width = problem.data.whole, problem.width
     assert whole is not None
-    w, duals = problem.zeros(), np.zeros(whole.n_rows if width == 1 else (whole.n_rows, width))
-    w[-1] = (null if warm is None else warm)[-1]
+    w, duals = (np.zeros((size, *null.shape[1:])) for size in (len(null) + 1, whole.n_rows))
+    w[-2:] = (null if warm is None else warm)[-1]
     if width > 1:
         duals[np.arange(whole.n_rows), whole.labels] = 1
     if warm is None or problem.loss == HINGE:
@@ -54,7 +59,7 @@ def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) 
     share = min(float(np.vdot(pull[:-1], warm[:-1])) / (float(np.vdot(pull[:-1], pull[:-1])) + 1e-300), 1.0)
     if not share > 0:
         return w, duals, 0.0
-    w[:-1] = share * pull[:-1]
+    w[:-2] = share * pull[:-1]
     return w, (1 - share) * duals + share * np.concatenate(slopes.collect(lambda part: part)), share * pull[-1]
 
 
@@ -68,16 +73,14 @@ def _slopes_and_pull(block: Block, problem: Problem, w: np.ndarray) -> tuple[np.
 def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) -> tuple[float, np.ndarray | None]:
     """Offer both bounds to the monitor. Returns the gap, and the margins if the loss lets rows rest at a bound."""
     w, held = w.copy(), _held(problem, duals)
-    margins, (loss, dual_sum, imbalance) = held.step(_totals, problem, w)
+    parts, (loss, dual_sum, imbalance) = held.step(_totals, problem, w)
     penalty, imbalance = problem.penalty(w), problem.C * imbalance
     objective = penalty + problem.C * loss
     if not np.isfinite(objective):
         raise OverflowError
-    if problem.loss == HINGE and objective < 1e-5 * problem.C * problem.data.class_weights.sum():
-        clear = monitor.stretch * w
-        monitor.offer(clear, problem.penalty(clear) + problem.C * problem.data.blocks.sum(total_loss, HINGE, clear))
-    else:
-        monitor.offer(w, objective)
+    margins = None if problem.loss == LOGISTIC else np.concatenate(parts.collect(lambda part: part))
+    best = _stretched(problem, monitor, w, objective, margins)
+    monitor.offer(*best)
     gap = objective - (problem.C * dual_sum - penalty - float(np.vdot(w[-1], imbalance)))
     moved, wanted = None, monitor.allowed_gap(objective, gap)
     if problem.intercept:
@@ -86,7 +89,24 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
         gap, moved = _balanced_gap(problem, held, w, objective, residual, gap, wanted)
     record = None if problem.loss == LOGISTIC else partial(_duals, _held(problem, duals.copy()), moved)
     monitor.offer_gap(objective, gap, record)
-    return gap, None if problem.loss == LOGISTIC else np.concatenate(margins.collect(lambda part: part))
+    return max(gap - (objective - best[1]), 0.0), margins
+
+
+def mean_dual(problem: Problem, objective: float) -> float:
+    """Over all rows, by their weights: the hinge's objective is about C * sum(weight * dual) / 2."""
+    return 2 * objective / (problem.C * float(problem.data.class_weights.sum()))
+
+
+def _stretched(
+    problem: Problem, monitor: Monitor, w: np.ndarray, objective: float, margins: np.ndarray | None
+) -> tuple[np.ndarray, float]:
+    """w or a multiple, and its objective. At a huge C, a margin that only rounding keeps above 1 is not trusted."""
+    if margins is None or problem.loss != HINGE or mean_dual(problem, objective) > 0.1:
+        return w, objective
+    assert problem.data.whole is not None
+    factors = 1 + (monitor.stretch - 1) * STRETCHES[int(mean_dual(problem, objective) < 2e-5) :]
+    losses = stretched_losses(HINGE, margins, problem.data.whole.row_weights(), factors)
+    return best_stretch(problem, w, factors, problem.C * losses)
 
 
 def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | None, tuple[float, float, Any]]:

@@ -94,7 +94,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
         raise OverflowError
     if monitor is not None:
         monitor.offer(survey.w, survey.objective)
-    stretch = None if monitor is None else monitor.stretch
+    stretch = None if monitor is None else np.array([monitor.stretch])
     inner = Lagrangian(problem, survey.w, survey.objective, start.sharpness, start.spread, stretch)
     accuracy = min(0.3 * len(start.w) / data.n_rows, 0.01)
     for attempt in count(1):

@@ -29,6 +29,7 @@ from fastlin.solvers.hessian import (
 )
 from fastlin.solvers.losses import HINGE, Loss
 from fastlin.solvers.problem import Problem
+from fastlin.solvers.stretch import best_stretch, stretched_losses
 
 MAX_SHARPNESS = 1e14
 INNER_STEPS = 30  # at 8, large C on large columns failed
@@ -74,7 +75,7 @@ class Lagrangian:
         objective: float,
         sharpness: float,
         spread: Spread | None,
-        stretch: float | None,
+        stretch: np.ndarray | None,
     ) -> None:
         self.problem, self.w, self.sharpness = problem, w, sharpness
         self._stretch = stretch
@@ -244,8 +245,9 @@ class Lagrangian:
         """w or `stretch` times w, whichever is better, and its objective. At a huge C even rounding makes a loss."""
         if self._stretch is None or not self._stretching:
             return self.w, self.objective
-        w, loss = self._stretch * self.w, self.rows.sum(_stretched_loss, self.problem.loss, self._stretch)
-        objective = self.problem.penalty(w) + self.problem.C * loss + self._rest[0] + float(self._rest[1] @ w)
+        losses = self.problem.C * self.rows.sum(_stretched_loss, self.problem.loss, self._stretch)
+        losses += self._rest[0] + self._stretch * float(self._rest[1] @ self.w)
+        w, objective = best_stretch(self.problem, self.w, self._stretch, losses)
         return (w, objective) if objective < self.objective else (self.w, self.objective)
 
     def gap(self, wanted: float) -> tuple[float, Blocks]:
@@ -296,8 +298,8 @@ def _afresh(rows: Active, w: np.ndarray) -> tuple[Active, tuple[np.ndarray, floa
     return rows._replace(margins=margins), (pull, float(duals @ (margins - rows.margins)))
 
 
-def _stretched_loss(rows: Active, loss: Loss, factor: float) -> float:
-    return float(rows.weights @ loss.values(factor * rows.margins))
+def _stretched_loss(rows: Active, loss: Loss, factors: np.ndarray) -> np.ndarray:
+    return stretched_losses(loss, rows.margins, rows.weights, factors)
 
 
 def _curvature_change(rows: Active) -> Curved:

@@ -19,10 +19,11 @@ from fastlin.solvers.losses import SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.newton import Descent, Objective, minimise
 from fastlin.solvers.problem import Problem
+from fastlin.solvers.stretch import best_stretch, stretched_losses
 
 TYPICAL_SHIFT = 0.15  # smaller shifts need fewer rounds, of harder problems
 ROUNDS = 100
-STRETCHES = 1 + np.append(0, np.geomspace(1e-7, 0.3, 20))  # of w: at a large C, a slight miss of the margin is dear
+STRETCHES = 1 + np.append(0, np.geomspace(1e-7, 0.3, 20))
 
 
 def _gentle_c(problem: Problem, w: np.ndarray) -> float:
@@ -62,8 +63,7 @@ def shift_margins(problem: Problem, monitor: Monitor, objective_of: Callable[[Pr
 
 
 def _offer_stretched(problem: Problem, monitor: Monitor, w: np.ndarray) -> None:
-    objectives = problem.C * problem.data.blocks.sum(_stretched_losses, w) + [problem.penalty(s * w) for s in STRETCHES]
-    monitor.offer(STRETCHES[objectives.argmin()] * w, float(objectives.min()))
+    monitor.offer(*best_stretch(problem, w, STRETCHES, problem.C * problem.data.blocks.sum(_stretched_losses, w)))
 
 
 def _offer_bound(monitor: Monitor, inner: Monitor, price: float, scale: float) -> None:
@@ -81,5 +81,4 @@ def _squared_shifts(block: Block) -> float:
 
 
 def _stretched_losses(block: Block, w: np.ndarray) -> np.ndarray:
-    margins, weights = block.margins(w), block.row_weights()
-    return np.array([weights @ SQUARED_HINGE.values(stretch * margins) for stretch in STRETCHES])
+    return stretched_losses(SQUARED_HINGE, block.margins(w), block.row_weights(), STRETCHES)

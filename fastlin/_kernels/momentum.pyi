@@ -1,0 +1,9 @@
+from typing import final
+
+import numpy as np
+
+@final
+class Momentum:
+    def __init__(self, coordinates: np.ndarray, followers: np.ndarray, metric: np.ndarray | None = None) -> None: ...
+    def has_moved(self) -> np.ndarray: ...
+    def coast(self, order: np.ndarray) -> float: ...
