@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from fastlin._kernels import lasso, scan
+from fastlin._kernels import columns, scan
 from fastlin.data.block import Block
-from fastlin.solvers.lanes import Lanes
+from fastlin.data.dataset import equal_spans
 from fastlin.solvers.problem import Problem
 
 ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
 TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
 FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
-FAINT = 0.05  # the share of all curvature that a model may do without
+COLUMN_COST = 10  # of copying a column, in entries
+FAINT = 0.02  # the share of all curvature that a model may do without
 
 
 class ColumnStore:
@@ -33,12 +34,12 @@ class ColumnStore:
         self.starts, self.entries = np.zeros(1, np.intp), np.empty(1, ENTRY)
         self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
         self.trusted_move, self.faint, self.forcing = TRUSTED_MOVE, FAINT, FORCING
-        self._whole_steps, self.lanes = 0, Lanes(data.team)
+        self._whole_steps = 0
         self.aim: np.ndarray | None = None  # where the last step led
         self.last_fall = np.inf  # of the model, along that step
         self.allowance = allowance  # what sweeps may still cost before another method takes over
         self.credit = 0.0  # what slow sweeps have cost, less the exact solves that it has paid for
-        self._scratch = np.empty(0, ENTRY)
+        self.scratch = np.empty(0, ENTRY)
 
     def note_arrival(self, w: np.ndarray) -> None:
         """Be bolder if the last step was taken whole. If it was cut, the model left out too much."""
@@ -49,25 +50,29 @@ class ColumnStore:
         elif self.aim is not None:
             self.trusted_move, self.faint = max(self.trusted_move / 4, TRUSTED_MOVE), self.faint / 5
 
-    def scratch(self, size: int) -> lasso.Columns:
-        """Room for so many entries. Each call hands out the same memory, since fresh pages are slow."""
-        if size >= len(self._scratch):
-            self._scratch = np.empty(max(2 * size, self.starts[-1]) + 1, ENTRY)
-        return lasso.Columns(self._scratch, self._problem.ridge, self._problem.lasso)
+    def reserve(self, size: int) -> None:
+        """Make room for so many entries in `scratch`. Every model uses the same memory, since fresh pages are slow."""
+        if size >= len(self.scratch):
+            self.scratch = np.empty(max(2 * size, self.starts[-1]) + 1, ENTRY)
 
-    def gather(self, starts: np.ndarray, stops: np.ndarray) -> sp.csc_array | np.ndarray:
+    def gather(self, starts: np.ndarray, stops: np.ndarray, n_rows: int) -> sp.csc_array | np.ndarray:
         """These stretches of the scratch memory, as columns: an array, if BLAS would be quicker on it."""
         ends = np.append(0, (stops - starts).cumsum())
-        entries = self._scratch.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts))
-        shape = self._problem.data.n_rows, len(starts)
-        columns = sp.csc_array((entries["value"].astype(float), entries["row"].astype(np.intp), ends), shape)
-        return columns.toarray() if 8 * columns.nnz > shape[0] * shape[1] else columns
+        entries = self.scratch.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts))
+        matrix = sp.csc_array(
+            (entries["value"].astype(float), entries["row"].astype(np.intp), ends), (n_rows, len(starts))
+        )
+        return matrix.toarray() if 8 * matrix.nnz > n_rows * len(starts) else matrix
 
     def add(self, wanted: np.ndarray) -> None:
         problem, team, new = self._problem, self._problem.data.team, wanted[self.places[wanted] < 0]
+        first, left = len(self.starts) - 1, problem.data.n_values - self.starts[-1]
+        asked = sum(int(counts[new].sum()) for counts in self._counts) + COLUMN_COST * len(new)
+        if left + COLUMN_COST * (len(self.places) - first) < 1.5 * (asked + problem.data.n_values / 4):
+            new = (self.places < 0).nonzero()[0]  # the rest costs little more, and saves reading X again
         counts = np.array([counts[new] for counts in self._counts])
         lengths, used = counts.sum(axis=0), self.starts[-1]
-        self.places[new] = len(self.starts) - 1 + np.arange(len(new))
+        self.places[new] = first + np.arange(len(new))
         self.starts = np.append(self.starts, used + lengths.cumsum())
         if self.starts[-1] >= len(self.entries):
             room = min(4 * self.starts[-1], sum(int(counts.sum()) for counts in self._counts)) + 1
@@ -76,21 +81,28 @@ class ColumnStore:
             self.entries = entries
         order = np.full(len(self.places), -1, np.int32)
         order[new] = np.arange(len(new))
-        starts = self.starts[-len(new) - 1 : -1]
+        starts = self.starts[first:-1]
         ends = starts + counts.cumsum(axis=0) - counts
         firsts = np.cumsum([0] + [block.n_rows for block in self._blocks])
 
         def copy(b: int) -> None:
-            lasso.copy_columns(self._blocks[b].X, order, ends[b], self.entries, firsts[b])
+            columns.copy_columns(self._blocks[b].X, order, ends[b], self.entries, firsts[b])
 
         team.map(copy, range(len(self._blocks)))
-        self.entries[self.starts[-1]] = 0  # so that an empty last column has something to reduce
-        stored = self.entries["value"][: self.starts[-1] + (lengths[-1] == 0)]
-        highs, lows = np.array(team.map(lambda end: end.reduceat(stored, starts), (np.maximum, np.minimum)), float)
-        centred = problem.intercept & (lengths == problem.data.n_rows)
-        self.reaches = np.append(self.reaches, np.where(centred, highs - lows, np.maximum(highs, -lows)))
+        reaches = np.empty(len(new))
+        full = problem.data.n_rows if problem.intercept else -1
+        team.map(
+            lambda span: columns.find_reaches(self.entries, self.starts[first + span.start :], full, reaches[span]),
+            equal_spans(lengths.cumsum(), len(self._blocks)),
+        )
+        self.reaches = np.append(self.reaches, reaches)
         if not np.isfinite(self.reaches).all():
             raise OverflowError
+
+
+def largest(indices: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """Those `count` of the indices whose sizes are greatest, in order."""
+    return indices if len(indices) <= count else np.sort(indices[np.argpartition(-sizes[indices], count)[:count]])
 
 
 def _column_counts(block: Block) -> np.ndarray:

@@ -16,7 +16,7 @@ import numpy as np
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
 from fastlin.solvers.column_store import ColumnStore
-from fastlin.solvers.columns import ColumnModel
+from fastlin.solvers.columns import Classes, ColumnModel
 from fastlin.solvers.hessian import Curved, FactoredHessian, faint_rows_dropped, pass_cost, solve_centred
 from fastlin.solvers.lasso import precise_move, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, Loss
@@ -114,8 +114,7 @@ class SparseBinaryObjective(BinaryObjective):
             assert isinstance(self.hessian, FactoredHessian)
             self._quadratic: Model = MatrixModel(self.problem, self.hessian)
         else:
-            floor = min(0.3, 20 * self._store.last_fall / point.objective)  # it fades as the steps shrink
-            self.rows = point.rows.map(_stiffened, self.problem.loss, floor)
+            self.rows = point.rows.map(_curved_ahead, self.problem.loss, self._store.last_fall / point.objective)
             self._store.note_arrival(point.w)
             self.rows = self.rows.map(faint_rows_dropped, self._store.faint)
             self._quadratic = self._column_model(self.rows)
@@ -180,9 +179,12 @@ class SparseMultinomialObjective(MultinomialObjective):
             self.rows = self._all_rows(point)
             scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.collect(_sampled), strict=True))
             probabilities = np.ascontiguousarray(probabilities.T)
-            weighted = self.problem.C * scales * probabilities
-            curvatures = weighted * np.maximum(1 - probabilities, 1e-16)
-            self._quadratic = ColumnModel(self.problem, self._store, curvatures, (weighted, probabilities))
+            scales = self.problem.C * scales
+            faint = min(
+                self._store.faint / 4, 0.3 * self._store.last_fall / point.objective
+            )  # the proof needs them all
+            curvatures = scales * probabilities * np.maximum(1 - probabilities, 1e-16)
+            self._quadratic = ColumnModel(self.problem, self._store, curvatures, Classes(scales, probabilities, faint))
 
     def solve(self, point: Point) -> np.ndarray:
         return self._quadratic.step(point.w, point.gradient, None)
@@ -217,10 +219,17 @@ def has_small_hessian(problem: Problem) -> bool:
     return FullHessian.cost(problem) < limit * pass_cost(problem)
 
 
-def _stiffened(rows: Any, loss: Loss, floor: float) -> Curved:
-    """A badly wrong row has a steep loss and no curvature, so without a floor its score would move without limit."""
+def _curved_ahead(rows: Any, loss: Loss, gain: float) -> Curved:
+    """The curvatures that a step will meet, if the last one took the share `gain` off the objective.
+
+    Most of the logistic loss's fade along a long step. But a badly wrong row has a steep loss and no curvature, so
+    without a floor its score would move without limit.
+    """
     slopes = loss.slopes(rows.scores * rows.block.signs())
-    curvatures = np.maximum(loss.curvatures(slopes), floor * slopes * (loss == LOGISTIC))
+    curvatures = loss.curvatures(slopes)
+    if loss == LOGISTIC:
+        fading = 1 + 3 * min(gain, 0.4) ** 1.5 if gain < np.inf else 1.0
+        curvatures = np.maximum(curvatures, min(0.3, 20 * gain) * slopes) / fading
     return Curved(rows.block, curvatures * rows.block.row_weights())
 
 
