@@ -8,12 +8,12 @@ import mmap
 
 import numpy as np
 
-from fastlin._kernels import rows
+from fastlin._kernels import column_sets, rows
 from fastlin.data.block import Block
 from fastlin.data.dataset import Dataset
 
 MANY_WEIGHTS = 2**14
-TABLE_COLUMNS = 64  # for each stored value: up to here, a table with an entry for every column beats sorting
+TABLE_COLUMNS = 512  # for each stored value: up to here, a table with a bit for every column beats sorting
 
 
 def without_empty_columns(
@@ -79,9 +79,7 @@ def _used(block: Block) -> np.ndarray:
 def _distinct(columns: np.ndarray, n_columns: int) -> np.ndarray:
     if n_columns > TABLE_COLUMNS * len(columns):
         return np.unique(columns).astype(np.intp)
-    present = np.zeros(n_columns, bool)
-    present[columns] = True
-    return present.nonzero()[0]
+    return column_sets.distinct(columns, n_columns)
 
 
 def _renumbered(block: Block, used: np.ndarray) -> Block:
@@ -89,9 +87,8 @@ def _renumbered(block: Block, used: np.ndarray) -> Block:
     if X.n_columns > TABLE_COLUMNS * len(columns):
         places = np.searchsorted(used, columns).astype(columns.dtype)
     else:
-        numbers = np.empty(X.n_columns, columns.dtype)
-        numbers[used] = np.arange(len(used))
-        places = numbers[columns]
+        places = np.empty_like(columns)
+        column_sets.places(columns, np.ascontiguousarray(used, np.int64), X.n_columns, places)
     values = X.values if X.unit else X.values[X.starts[0] : X.starts[-1]]
     narrow = rows.csr(values, places, X.starts - X.starts[0], len(used), X.unit)
     return block._replace(X=narrow if X.picks is None else narrow.pick(X.picks))
