@@ -1,8 +1,8 @@
-"""LAPACK's Cholesky routines without the GIL, so that classes and folds can factor side by side."""
+"""Linear algebra from LAPACK and BLAS without the GIL, so that classes and folds can factor side by side."""
 from cython cimport floating
 from libc.math cimport fabs, isfinite, sqrt
 from libc.stdlib cimport free, malloc
-from scipy.linalg.cython_blas cimport dtrsv, strsv
+from scipy.linalg.cython_blas cimport daxpy, ddot, dscal, dtrsv, strsv
 from scipy.linalg.cython_lapack cimport dpotrf, spotrf
 
 import numpy as np
@@ -54,3 +54,27 @@ def solve(floating[:, ::1] factored, const double[::1] scales, const double[:] t
             out[i] = vector[i] * largest * scales[i]
         free(vector)
     return result
+
+
+def two_loops(double[:, :, ::1] pairs, Py_ssize_t count, double scale, double[::1] target, double[::1] solved):
+    """Turn `solved`, the preconditioned `target`, into L-BFGS's solution. `target` is overwritten.
+
+    The last `count` pairs have been written round `pairs`: a move, a change and that preconditioned, each over the
+    root of move . change.
+    """
+    cdef int size = target.shape[0], one = 1
+    cdef Py_ssize_t room = pairs.shape[0], held = min(count, room), age, at
+    cdef double[::1] shares = np.empty(room)
+    cdef double share
+    with nogil:
+        for age in range(held):
+            at = (count - 1 - age) % room
+            shares[at] = ddot(&size, &pairs[at, 0, 0], &one, &target[0], &one)
+            share = -shares[at]
+            daxpy(&size, &share, &pairs[at, 1, 0], &one, &target[0], &one)
+            daxpy(&size, &share, &pairs[at, 2, 0], &one, &solved[0], &one)
+        dscal(&size, &scale, &solved[0], &one)
+        for age in range(held - 1, -1, -1):
+            at = (count - 1 - age) % room
+            share = shares[at] - ddot(&size, &pairs[at, 1, 0], &one, &solved[0], &one)
+            daxpy(&size, &share, &pairs[at, 0, 0], &one, &solved[0], &one)

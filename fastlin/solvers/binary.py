@@ -31,6 +31,7 @@ from fastlin.solvers.problem import Problem, block_seed
 
 CG_ACCURACIES = 0.1, 0.03  # for the first steps, and later: on ill-conditioned data loose solves zigzag
 FAINT = 0.01  # the share of all curvature that conjugate gradients do without
+CURVED = 3  # a sample is worth drawing from so many times its size of rows with curvature
 ROWS_PER_COLUMN = 8  # in the smallest sample: its Hessian leaves about 1 / 8 of the gap at each step
 
 
@@ -79,6 +80,7 @@ class BinaryObjective:
         self.size = sample_size(problem)
         self._spread: Spread | None = None
         self._renewals, self._products = 0, 0
+        self._curved = problem.data.n_rows  # the fewest rows that have had curvature
         self._dtype: type = np.float32 if problem.data.n_columns >= SINGLE_COLUMNS else np.float64
 
     @property
@@ -87,7 +89,11 @@ class BinaryObjective:
 
     @property
     def _sampling(self) -> bool:
-        return self.factored and self.size < self.problem.data.n_rows / 2
+        return self.factored and self.size < self._curved / CURVED
+
+    @property
+    def _counting(self) -> bool:
+        return self.factored and self.problem.loss != LOGISTIC and self.problem.data.work > CALL_COST
 
     def coarse(self) -> BinaryObjective | None:
         data = self.problem.data
@@ -105,7 +111,7 @@ class BinaryObjective:
                 self._spread = column_spread(problem.data.blocks, problem.intercept)
             geometry = self._spread.geometry(problem)
         keep_scores = not self._sampling or problem.loss != LOGISTIC
-        ahead = [] if geometry is None else [(_total_leverage,)]
+        ahead = [(_total_leverage,)] * (geometry is not None) + [(_count_curved,)] * (for_renewal and self._counting)
         rows, (value, gradient) = problem.data.blocks.step_ahead(
             ahead, evaluate_block, problem.loss, w, keep_scores, geometry
         )
@@ -115,7 +121,8 @@ class BinaryObjective:
     def renewal_cost(self, point: Point, passes: float) -> float:
         if not self.factored:
             return 0.0
-        cost = factored_cost(self.problem, self.size if self._sampling else np.inf)
+        cost = factored_cost(self.problem, self.size if self._sampling else self._curved)
+        cost /= 1 + (2 * len(point.w) ** 2 + CALL_COST) / pass_cost(self.problem)  # a step is more than its pass
         return cost if self._sampling or cost > 3 else 0.0
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
@@ -127,6 +134,8 @@ class BinaryObjective:
         if self._renewals and self.factored:
             self.size *= 8 if struggling else 1.5
         self._renewals += 1
+        if self._counting:
+            self._curved = min(self._curved, point.rows.sum(_count_curved))
         self._choose_rows(point)
         if not self.factored:
             if problem.loss == LOGISTIC and not struggling and self._renewals <= 20:
@@ -188,6 +197,11 @@ class BinaryObjective:
 def _total_leverage(rows: Evaluated) -> float:
     assert rows.leverage is not None
     return float(rows.leverage.sum())
+
+
+def _count_curved(rows: Evaluated) -> int:
+    assert rows.scores is not None
+    return int(np.count_nonzero(rows.scores * rows.block.signs() < 1))
 
 
 def _curvatures(block: Block, loss: Loss, slopes: np.ndarray) -> np.ndarray:

@@ -7,17 +7,18 @@ better, whenever slow progress has cost as much as that would.
 from __future__ import annotations
 
 import math
-from collections import deque
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastlin._kernels import linalg
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import Problem
 
 MEMORY = 20  # L-BFGS pairs, or fewer if they would take more than MEMORY_VALUES
 MEMORY_VALUES = 2**25
 SLOW = 0.05  # a step that leaves more than this share of the estimated gap asks for a better Hessian
+BOLDNESS = 2.2  # lengthens a step, by this times the share of the objective that it should gain
 
 
 class Point(NamedTuple):
@@ -61,31 +62,31 @@ class Memory:
     """The L-BFGS two-loop recursion. Each pair keeps its preconditioned change, so a step needs one solve."""
 
     def __init__(self, size: int) -> None:
-        self._pairs: deque[tuple[np.ndarray, np.ndarray, np.ndarray, float]]
-        self._pairs = deque(maxlen=min(max(MEMORY_VALUES // (3 * size), 4), MEMORY))
+        self._room, self._count = min(max(MEMORY_VALUES // (3 * size), 4), MEMORY), 0
+        self._pairs = np.empty((0, 3, size))  # a ring of (move, change of the gradient, change of its solution)
         self._last: tuple[Point, np.ndarray] | None = None
         self._scale = 1.0
 
     def direction(self, point: Point, solved: np.ndarray) -> np.ndarray:
         if self._last is not None:
             before, solved_before = self._last
-            moved, change, solved_change = point.w - before.w, point.gradient - before.gradient, solved - solved_before
-            curvature, size = float(np.vdot(moved, change)), float(np.vdot(change, solved_change))
-            if curvature > 0 and size > 0:
-                self._pairs.append((moved, change, solved_change, curvature))
-                self._scale = curvature / size
+            self._remember(point.w - before.w, point.gradient - before.gradient, solved - solved_before)
         self._last = (point._replace(rows=None), solved)
-        if not self._pairs:
-            return -solved
-        rest, step, shares = point.gradient.copy(), solved.copy(), []
-        for moved, change, solved_change, curvature in reversed(self._pairs):
-            shares.append(np.vdot(moved, rest) / curvature)
-            rest -= shares[-1] * change
-            step -= shares[-1] * solved_change
-        step *= self._scale
-        for (moved, change, _, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            step += (share - np.vdot(change, step) / curvature) * moved
-        return -step
+        step = -solved
+        if self._count:
+            step = np.ascontiguousarray(step)
+            linalg.two_loops(self._pairs, self._count, self._scale, -point.gradient.ravel(), step.ravel())
+        return step
+
+    def _remember(self, moved: np.ndarray, change: np.ndarray, solved_change: np.ndarray) -> None:
+        curvature, size = float(np.vdot(moved, change)), float(np.vdot(change, solved_change))
+        if not (curvature > 0 and size > 0):
+            return
+        if not self._count:
+            self._pairs = np.empty((self._room, 3, moved.size))
+        for row, vector in zip(self._pairs[self._count % self._room], (moved, change, solved_change), strict=True):
+            np.divide(vector.ravel(), math.sqrt(curvature), out=row)
+        self._count, self._scale = self._count + 1, curvature / size
 
 
 class Descent:
@@ -144,8 +145,15 @@ class Descent:
             self.point = self.objective.evaluate(self.point.w, False, True)
             self.passes += 1
 
+    def _first_length(self) -> float:
+        """Far from the optimum, curvature fades along a step, so Newton's own length falls short."""
+        fresh = self.objective.linear and self.point.w.ndim == 1 and self.passes == self._renewed_at
+        if not fresh or self.failures or not self.estimate > 0:
+            return 1.0
+        return 1 + BOLDNESS * min(self.estimate / self.point.objective, 0.5)
+
     def _search(self, for_renewal: bool, exact: bool) -> Point | None:
-        start, fall, length = self.point, 2 * self.estimate, 1.0
+        start, fall, length = self.point, 2 * self.estimate, self._first_length()
         for _ in range(40 if fall > 0 else 0):
             trial = self.objective.evaluate(start.w + length * self.direction, for_renewal, exact)
             self.passes += 1
