@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
+from fastlin.solvers.no_weights import try_no_weights
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.proximal import solve_sparse, try_sparse
@@ -135,6 +137,8 @@ def plan(problem: Problem, solver: str) -> list[str]:
 def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.ndarray | None = None) -> None:
     """Leave the best weights and bounds in the monitor."""
     names = plan(problem, solver)
+    if problem.loss == HINGE and problem.intercept and problem.data.whole is not None and is_narrow(problem):
+        monitor.if_gainless = partial(try_no_weights, problem)
     try:
         with np.errstate(all="ignore"):  # a trial step may overflow; the line search rejects it
             while not monitor.done and names:
@@ -148,3 +152,5 @@ def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.nda
     except OverflowError:
         problem.data.check_finite()
         raise ValueError("X, C or the weights are so large that float64 overflows: give them smaller units") from None
+    finally:
+        monitor.if_gainless = None  # it holds the rows

@@ -26,6 +26,7 @@ class Monitor:
         self.weights, self.null_objective = problem.null_model()
         self.objective, self.bound = self.null_objective, 0.0
         self.duals: Duals | None = None
+        self.if_gainless: Callable[[Monitor], None] | None = None  # called once, if w = 0 seems to be best
         self.n_iter = 0
         self.solvers: list[str] = []
         self.history: list[tuple[float, float, float]] = []  # seconds, objective, relative gap
@@ -73,9 +74,18 @@ class Monitor:
     def done(self) -> bool:
         return self.n_iter >= self.max_iter or (self.n_iter > 0 and self.converged)
 
+    def _seems_gainless(self, objective: float | None, gap: float | None) -> bool:
+        if objective is None or gap is None or self.n_iter < 3 or self.converged:
+            return False
+        null = self.null_objective
+        return self.objective >= null and objective > 0.99 * null and objective - gap > 0.9 * null
+
     def end_iteration(self, objective: float | None = None, gap: float | None = None) -> bool:
         """Record an iteration, with the solver's estimates where nothing was proved. True ends the fit."""
         self.n_iter += 1
+        if self.if_gainless is not None and self._seems_gainless(objective, gap):
+            attempt, self.if_gainless = self.if_gainless, None
+            attempt(self)
         done = self.done
         if done or objective is None or not objective > 0:
             objective, gap = self.objective, None
