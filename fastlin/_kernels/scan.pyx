@@ -1,5 +1,5 @@
 """Checks of what the user passed, each in one pass."""
-from libc.math cimport isfinite
+from libc.math cimport fabs, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 import numpy as np
@@ -127,6 +127,21 @@ def squared_norms(Rows X):
     with nogil:
         for i in range(X.n_rows):
             out[i] = squared_norm(X, fetch_row(X, i))
+    return result
+
+
+@by_storage
+def largest_values(Rows X):
+    """The greatest magnitude in each column."""
+    result = np.zeros(X.n_columns)
+    cdef double[::1] out = result
+    cdef Py_ssize_t i, k
+    cdef Row row
+    with nogil:
+        for i in range(X.n_rows):
+            row = fetch_row(X, i)
+            for k in range(row.length):
+                out[column(X, row, k)] = max(out[column(X, row, k)], fabs(value(X, row, k)))
     return result
 
 

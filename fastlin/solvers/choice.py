@@ -20,9 +20,10 @@ from fastlin.solvers.newton import minimise
 from fastlin.solvers.no_weights import try_no_weights
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
-from fastlin.solvers.proximal import solve_sparse, try_sparse
+from fastlin.solvers.proximal import solve_sparse, solving_cost, try_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
+SHORT_COLUMNS = 8  # the same with L1 on sparse rows, whose columns are quick to sweep
 STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
 SOFT = {LOGISTIC: 1.5, HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
 FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5, HINGE: 2.5}  # for each column: about separable, so C matters little
@@ -99,7 +100,8 @@ def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, rel
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
     cost = factored_cost(problem, sample_size(problem))
-    factored = cost <= NARROW or (problem.data.whole is None and cost < math.inf)
+    cheap = cost + solving_cost(problem) <= SHORT_COLUMNS if problem.data.sparse else cost <= NARROW
+    factored = cheap or (problem.data.whole is None and cost < math.inf)
     if relieved:
         try_sparse(problem, monitor, warm, factored, 4 * step_cost(problem))
     else:

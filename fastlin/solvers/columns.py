@@ -12,6 +12,7 @@ from fastlin.data.dataset import equal_spans
 from fastlin.solvers.column_store import ColumnStore, largest
 from fastlin.solvers.column_sweeps import ColumnSweeps
 from fastlin.solvers.hessian import without_faint_rows
+from fastlin.solvers.lasso import pushes
 from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, three times as many as are not zero
@@ -92,9 +93,9 @@ class ColumnModel:
             terms["mean"] = means = totals / self._masses[classes]
             slopes -= means * G[-1, classes]
         terms["curvature"] = np.maximum(squares - terms["mean"] * totals, 1e-14 * squares + 1e-100)
-        pushes = np.abs(slopes + problem.lasso * np.sign(weights)) - problem.lasso * (weights == 0)
-        self._push = float(np.abs(weights) @ pushes)
-        terms["damping"] = np.maximum(pushes, 0) * store.reaches[places] / store.trusted_move
+        misses = pushes(weights, slopes, problem.lasso)
+        self._push = float(np.abs(weights) @ misses)
+        terms["damping"] = misses * store.reaches[places] / store.trusted_move
         state, coupling = np.zeros((width + (width > 1), self._numbers[-1] + 3)), None
         self._pulls = state[:width]
         if self._coupling is None:

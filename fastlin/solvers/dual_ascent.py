@@ -45,7 +45,7 @@ def support_share(problem: Problem) -> float:
     assert whole is not None
     sample = whole.take(np.arange(0, whole.n_rows, whole.n_rows // TRIAL_ROWS + 1))
     order, duals = np.arange(sample.n_rows), np.zeros(sample.n_rows)
-    ascent = dual.Ascent(sample.labels, sample.weights, duals, problem.loss.code, problem.C)
+    ascent = dual.Ascent(sample.labels, sample.weights, duals, HINGE.code, problem.C)
     ascent.constant = RHO * typical_squared_norm(sample) * problem.intercept
     pointwise.shuffle(order, problem.seed)
     dual.sweep(sample.X, ascent, order.copy(), np.empty(len(order), np.float32), problem.zeros())

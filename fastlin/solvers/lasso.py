@@ -12,21 +12,27 @@ from fastlin._kernels import lasso, pivots
 from fastlin.data.team import checkpoint
 from fastlin.solvers.linear import Cholesky
 
-GUESSES = 4
+GUESSES, SWEEPS = 4, 10
 FEW = 48  # weights, for which pivots cost less than the Python around a guess
 CALL_WORK = 2**26
 
 
-def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Minimise gradient . (w - start) + (w - start) . hessian (w - start) / 2 + thresholds . |w|."""
+def solve_lasso(
+    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray, slack: float = 0.0
+) -> np.ndarray:
+    """Minimise gradient . (w - start) + (w - start) . hessian (w - start) / 2 + thresholds . |w|.
+
+    About the share `slack` of the fall may be left.
+    """
     units = np.sqrt(np.maximum(hessian.diagonal(), 1e-200))
     hessian, thresholds = hessian / units / units[:, None], thresholds / units
     np.fill_diagonal(hessian, 1)
-    w, slopes = start * units, gradient / units
+    w, slopes, fall = start * units, gradient / units, 0.0
     for _ in range(GUESSES if len(w) > FEW else 0):
         checkpoint()
-        lasso.sweep_gram(hessian, slopes, w, thresholds, 5)
-        if _newton_step(hessian, slopes, w, thresholds) and (np.abs(slopes) <= thresholds * (1 + 1e-12))[w == 0].all():
+        fall += lasso.sweep_gram(hessian, slopes, w, thresholds, SWEEPS)
+        reached, foreseen = _newton_step(hessian, slopes, w, thresholds)
+        if foreseen < slack * fall or (reached and (np.abs(slopes) <= thresholds * (1 + 1e-12))[w == 0].all()):
             return w / units
     w, slopes = start * units, gradient / units  # the guesses have many weights that would have to be dropped again
     method, batch = pivots.Pivots(hessian, slopes, w, thresholds), CALL_WORK // len(w) ** 2 + 1
@@ -35,6 +41,11 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, th
         if method.run(min(batch, 20 * len(w))):
             break
     return w / units
+
+
+def pushes(w: np.ndarray, slopes: np.ndarray, lasso: float) -> np.ndarray:
+    """By how much each weight misses its optimality condition."""
+    return np.maximum(np.abs(slopes + lasso * np.sign(w)) - lasso * (w == 0), 0)
 
 
 def precise_move(
@@ -51,14 +62,18 @@ def precise_move(
     return move
 
 
-def _newton_step(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray) -> bool:
-    """Head for the minimum that keeps w's signs and zeros, in place. True if it was reached."""
+def _newton_step(
+    hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thresholds: np.ndarray
+) -> tuple[bool, float]:
+    """Head for the minimum that keeps w's signs and zeros, in place. Returns whether it was reached, and its depth."""
     support = np.flatnonzero((w != 0) | (thresholds == 0))
     if len(support) == 0:
-        return True
+        return True, 0.0
     rows, now, limits = hessian[support], w[support], thresholds[support]
     matrix = rows[:, support].copy()
-    move = -Cholesky(matrix).solve(gradient[support] + limits * np.sign(now))
+    slopes = gradient[support] + limits * np.sign(now)
+    move = -Cholesky(matrix).solve(slopes)
+    depth = -float(move @ slopes) / 2
     crossing = np.flatnonzero((now * (now + move) < 0) & (limits > 0))
     if len(crossing):
         clipped = move.copy()
@@ -71,4 +86,4 @@ def _newton_step(hessian: np.ndarray, gradient: np.ndarray, w: np.ndarray, thres
         move = moves[values.argmin()]
     w[support] += move
     gradient += move @ rows
-    return len(crossing) == 0
+    return len(crossing) == 0, depth

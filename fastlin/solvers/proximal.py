@@ -13,12 +13,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastlin._kernels import scan
+from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
-from fastlin.solvers.column_store import ColumnStore
+from fastlin.solvers.column_store import TRUSTED_MOVE, ColumnStore
 from fastlin.solvers.columns import Classes, ColumnModel
-from fastlin.solvers.hessian import Curved, FactoredHessian, faint_rows_dropped, pass_cost, solve_centred
-from fastlin.solvers.lasso import precise_move, solve_lasso
+from fastlin.solvers.hessian import Curved, FactoredHessian, factor_cost, faint_rows_dropped, pass_cost, solve_centred
+from fastlin.solvers.lasso import precise_move, pushes, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, Loss
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
@@ -29,6 +31,7 @@ from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover
 
 PATIENT = 300  # the wanted gap over a step's gain, before the squared hinge tries for a certificate
+SLACK = 0.05  # the share of a step's gain that a rough solve may leave
 MATRICES = 8  # about as many as a fit needs
 SWEEP_BUDGET = 1000  # passes, before the squared hinge is taken to need a gentler C
 
@@ -39,17 +42,25 @@ class Model(Protocol):
 
 
 class MatrixModel:
-    def __init__(self, problem: Problem, hessian: FactoredHessian | FullHessian) -> None:
-        self.problem, self._centre, self._matrix = problem, hessian.centre, hessian.matrix()
+    """`reaches` are how far a unit of each weight can move a score, where a column may lack curvature."""
+
+    def __init__(
+        self, problem: Problem, hessian: FactoredHessian | FullHessian, reaches: np.ndarray | None = None
+    ) -> None:
+        self.problem, self._centre, self._matrix, self._reaches = problem, hessian.centre, hessian.matrix(), reaches
 
     def step(self, w: np.ndarray, gradient: np.ndarray, violation: float | None) -> np.ndarray:
-        problem = self.problem
+        problem, size = self.problem, self.problem.data.n_columns
 
         def solve(slopes: np.ndarray) -> np.ndarray:
             start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, problem.lasso)
-            start[problem.data.n_columns :] = thresholds[problem.data.n_columns :] = 0
-            job = self._matrix, slopes.ravel(), start.ravel(), thresholds.ravel()
-            end = solve_lasso(*job)
+            start[size:] = thresholds[size:] = 0
+            matrix = self._matrix
+            if violation is None and self._reaches is not None:
+                matrix, damping = matrix.copy(), pushes(start[:size], slopes[:size], problem.lasso) * self._reaches
+                matrix.ravel()[: size * (len(matrix) + 1) : len(matrix) + 1] += damping / TRUSTED_MOVE
+            job = matrix, slopes.ravel(), start.ravel(), thresholds.ravel()
+            end = solve_lasso(*job, SLACK * (violation is None))
             move = end - start.ravel() if violation is None else precise_move(*job, end, violation)
             return -move.reshape(start.shape)
 
@@ -99,10 +110,14 @@ class SparseBinaryObjective(BinaryObjective):
         allowance = budget or MATRICES * factored_cost(problem, np.inf) * pass_cost(problem)
         self._store = None if factored else ColumnStore(problem, allowance)
         self._system: ProximalSystem | None = None
+        rare_columns = factored and problem.data.sparse
+        self._reaches = np.max(problem.data.blocks.collect(_reaches), axis=0) if rare_columns else None
         self._regained = 0.0 if factored else 0.8
 
     def renewal_cost(self, point: Point, passes: float) -> float:
-        return min(super().renewal_cost(point, passes), 1)  # there is no L-BFGS memory to make up for a stale model
+        """There is no L-BFGS memory to make up for a stale model, and solving one may cost more than making it."""
+        cost = super().renewal_cost(point, passes)
+        return 0.0 if cost < solving_cost(self.problem) else min(cost, 1)
 
     def renew(self, point: Point, passes: float, struggling: bool) -> None:
         if self._store is not None and self._store.allowance < 0:
@@ -112,7 +127,7 @@ class SparseBinaryObjective(BinaryObjective):
         if self._store is None:
             super().renew(point, passes, struggling)
             assert isinstance(self.hessian, FactoredHessian)
-            self._quadratic: Model = MatrixModel(self.problem, self.hessian)
+            self._quadratic: Model = MatrixModel(self.problem, self.hessian, self._reaches)
         else:
             self.rows = point.rows.map(_curved_ahead, self.problem.loss, self._store.last_fall / point.objective)
             self._store.note_arrival(point.w)
@@ -197,7 +212,7 @@ class SparseMultinomialObjective(MultinomialObjective):
 def try_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool, budget: float) -> None:
     """For two classes, until the steps are many or the sweeps have read `budget` values."""
     with suppress(BudgetSpent):
-        minimise(SparseBinaryObjective(problem, factored, budget), monitor, warm, 30)
+        minimise(SparseBinaryObjective(problem, factored, budget), monitor, warm, 60 if factored else 30)
 
 
 def solve_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
@@ -211,6 +226,11 @@ def solve_sparse(problem: Problem, monitor: Monitor, warm: np.ndarray | None, fa
         warm = monitor.weights
     if not monitor.done:
         minimise(SparseBinaryObjective(problem, factored), monitor, warm)
+
+
+def solving_cost(problem: Problem) -> float:
+    """Of a model that is a matrix, in passes."""
+    return 4 * factor_cost(problem.data.n_columns + 1) / pass_cost(problem)
 
 
 def has_small_hessian(problem: Problem) -> bool:
@@ -231,6 +251,10 @@ def _curved_ahead(rows: Any, loss: Loss, gain: float) -> Curved:
         fading = 1 + 3 * min(gain, 0.4) ** 1.5 if gain < np.inf else 1.0
         curvatures = np.maximum(curvatures, min(0.3, 20 * gain) * slopes) / fading
     return Curved(rows.block, curvatures * rows.block.row_weights())
+
+
+def _reaches(block: Block) -> np.ndarray:
+    return scan.largest_values(block.X)
 
 
 def _curvatures(rows: Any) -> np.ndarray:
