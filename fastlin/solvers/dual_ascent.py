@@ -34,9 +34,20 @@ TRIAL_ROWS = 3000
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
 
+def _some_rows(block: Block) -> Matrix:
+    return block.X.pick(np.arange(0, block.n_rows, block.n_rows // 500 + 1))
+
+
 def typical_squared_norm(block: Block) -> float:
-    norms = scan.squared_norms(block.X.pick(np.arange(0, block.n_rows, block.n_rows // 500 + 1)))
+    norms = scan.squared_norms(_some_rows(block))
     return float(np.partition(norms, len(norms) // 2)[len(norms) // 2])
+
+
+def _rho(block: Block) -> float:
+    """Where the rows share a mean, w can stand in for the intercept, and b settles only if rho is about its square."""
+    sample = block._replace(X=_some_rows(block))
+    mean = sample.weighted_sum(np.full(sample.n_rows, 1 / sample.n_rows))[:-1]
+    return max(RHO * typical_squared_norm(block), float(mean @ mean) / 2)
 
 
 def support_share(problem: Problem) -> float:
@@ -70,7 +81,7 @@ class Sweeper:
         self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
         if problem.intercept:
             # The null objective is about the curvature in b. With rho far below its inverse, b oscillates.
-            self._ascent.constant = max(RHO * typical_squared_norm(self.whole), 20 / null_objective)
+            self._ascent.constant = max(_rho(self.whole), 20 / null_objective)
         self._state[-1] -= self._ascent.constant * imbalance
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
