@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import STEP_WORK, ascend, support_share, typical_squared_norm
 from fastlin.solvers.hessian import CALL_COST, pass_cost
-from fastlin.solvers.hinge import SHARED_WORK, solve_hinge
+from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.interior_point import follow_path, step_cost
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
@@ -24,11 +25,19 @@ from fastlin.solvers.proximal import solve_sparse, solving_cost, try_sparse
 
 NARROW = 25  # passes that a factored Hessian may cost
 SHORT_COLUMNS = 8  # the same with L1 on sparse rows, whose columns are quick to sweep
-STIFF = {LOGISTIC: 60, SQUARED_HINGE: 2}  # the most C |x|^2 at which sweeps beat Newton's method on many rows
-SOFT = {LOGISTIC: 1.5, HINGE: 1.5, SQUARED_HINGE: 0.3}  # the same on narrow data
-FEW_ROWS = {LOGISTIC: 1.2, SQUARED_HINGE: 2.5, HINGE: 2.5}  # for each column: about separable, so C matters little
-SMALL_COSTS = {LOGISTIC: (5, 3), SQUARED_HINGE: (12, 5), HINGE: (3, 30)}  # see `_suits_sweeps`
+TRIAL_WORK = 2**23  # values in a pass; beyond it, Newton's start from a sample beats sweeps on separable rows too
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
+
+
+class Limits(NamedTuple):
+    """Up to where sweeps win, by timings of both families on several hundred generated and real problems."""
+
+    bits: float  # of labels for each weight: so few can be told without error, and C then matters little
+    stiffness: float  # at one bit, if a Hessian and Python cost nothing
+
+
+LIMITS = {LOGISTIC: Limits(1.1, 0.4), SQUARED_HINGE: Limits(3.3, 0.5), HINGE: Limits(2.5, 10)}
+MULTINOMIAL_LIMITS = Limits(2.0, 0.1)
 
 Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over
 
@@ -46,43 +55,50 @@ def _stiffness(problem: Problem) -> float:
     return problem.C * data.class_weights.sum() / data.n_rows * typical_squared_norm(data.whole)
 
 
-def _has_few_rows(problem: Problem) -> bool:
-    return problem.data.n_rows <= FEW_ROWS[problem.loss] * problem.data.n_columns
+def _limits(problem: Problem) -> Limits:
+    return LIMITS[problem.loss] if problem.width == 1 else MULTINOMIAL_LIMITS
+
+
+def _bits(problem: Problem) -> float:
+    """The labels' entropy for each weight. A rare class lowers it only if the model can move its boundary off 0."""
+    data = problem.data
+    totals = data.class_weights.tolist() if problem.intercept or data.sparse else [1.0] * data.n_classes
+    total = sum(totals)
+    entropy = sum(part / total * (math.log2(total) - math.log2(part)) for part in totals)
+    return data.n_rows * entropy / (data.n_columns * (data.n_classes - 1))
+
+
+def _has_few_bits(problem: Problem) -> bool:
+    return _bits(problem) <= _limits(problem).bits
 
 
 def _suits_sweeps(problem: Problem) -> bool:
     data = problem.data
     if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
-    if _has_few_rows(problem):
+    if _has_few_bits(problem) or (problem.loss == HINGE and not is_narrow(problem)):
         return True
-    if not is_narrow(problem):
-        return problem.loss == HINGE or _stiffness(problem) <= STIFF[problem.loss]
-    # On narrow data, sweeps win while the Python around Newton's steps would cost more, or where most rows soon rest.
-    sweep, (sweeps_per_stiffness, newton_calls) = data.work + STEP_WORK * data.n_rows, SMALL_COSTS[problem.loss]
-    if problem.width > 1 or data.work > SHARED_WORK:
-        return False
-    stiffness = _stiffness(problem)
-    if sweeps_per_stiffness * stiffness < newton_calls * CALL_COST / sweep - 8:
+    sweep = (data.work + STEP_WORK * data.n_rows) * max(problem.width / 4, 1)
+    newton_step = (1 + min(factored_cost(problem, sample_size(problem)), NARROW)) * (1 + 1.5 * CALL_COST / sweep)
+    if problem.loss == HINGE and data.sparse:
+        newton_step *= 4  # a sample says little about which rows with rare columns are near the margin
+    if _stiffness(problem) * math.sqrt(_bits(problem)) <= _limits(problem).stiffness * newton_step:
         return True
-    if problem.loss == LOGISTIC:  # no row rests, so the few sweeps must beat a dear Hessian
-        return stiffness <= SOFT[LOGISTIC] and factored_cost(problem, sample_size(problem)) > 8
-    if sweep < CALL_COST / 4 or stiffness > 1000:
+    if problem.width > 1 or not CALL_COST / 4 < sweep < TRIAL_WORK:
         return False
-    smaller_class = data.class_weights.min() / data.class_weights.sum()
-    return stiffness <= SOFT[problem.loss] or support_share(problem) < smaller_class / 2
+    return support_share(problem) < 0.4 * data.class_weights.min() / data.class_weights.sum()
 
 
 def _newton_passes(problem: Problem) -> float:
     """About what the solver after the sweeps would cost. On separable rows at a large C, it needs many steps."""
-    narrow, data = is_narrow(problem), problem.data
+    narrow = is_narrow(problem)
     if problem.loss == HINGE and not narrow:
         return 5000
-    if not _has_few_rows(problem) or _stiffness(problem) <= STIFF[LOGISTIC]:
+    if not _has_few_bits(problem) or _stiffness(problem) <= 60:
         return 150 if problem.loss == HINGE else 60
     if problem.loss == LOGISTIC:
         return 60 if narrow else 300
-    return min(max(1000 * data.n_rows / data.n_columns, 100), 1000)
+    return min(max(1000 * _bits(problem), 100), 1000)
 
 
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:

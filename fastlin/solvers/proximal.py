@@ -16,6 +16,7 @@ import numpy as np
 from fastlin._kernels import scan
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
+from fastlin.data.gram import has_short_rows
 from fastlin.solvers.binary import BinaryObjective, factored_cost, total_loss
 from fastlin.solvers.column_store import TRUSTED_MOVE, ColumnStore
 from fastlin.solvers.columns import Classes, ColumnModel
@@ -110,8 +111,9 @@ class SparseBinaryObjective(BinaryObjective):
         allowance = budget or MATRICES * factored_cost(problem, np.inf) * pass_cost(problem)
         self._store = None if factored else ColumnStore(problem, allowance)
         self._system: ProximalSystem | None = None
-        rare_columns = factored and problem.data.sparse
-        self._reaches = np.max(problem.data.blocks.collect(_reaches), axis=0) if rare_columns else None
+        data = problem.data
+        rare_columns = factored and has_short_rows(data.n_values, data.n_rows, data.n_columns)
+        self._reaches = np.max(data.blocks.collect(_reaches), axis=0) if rare_columns else None
         self._regained = 0.0 if factored else 0.8
 
     def renewal_cost(self, point: Point, passes: float) -> float:
