@@ -183,8 +183,7 @@ def test_large_svms_return_the_dual_point_that_proves_their_gap(shape, loss, fit
 @pytest.mark.parametrize("classes", [2, 5])
 def test_threaded_dual_ascent_is_certified(classes):
     X, y = make(20_000, 5000, classes, density=0.01)
-    model = LogisticRegression(n_jobs=3).fit(X, y)
-    assert model.solver_ == "dual_cd"
+    model = LogisticRegression(solver="dual_cd", n_jobs=3).fit(X, y)
     assert_certified("logistic", model, X, y, optimum("logistic", X, y, 1.0))
 
 

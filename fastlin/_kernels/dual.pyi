@@ -12,6 +12,7 @@ class Ascent:
     caution: float
     clearance: float
     momentum: Momentum | None
+    on_gram: bool
     scattered: bool
     def __init__(
         self, labels: np.ndarray, weights: np.ndarray | None, duals: np.ndarray, loss: int, C: float

@@ -10,11 +10,11 @@ from fastlin._kernels.losses cimport HINGE, LOGISTIC, SQUARED_HINGE, dual_step
 from fastlin._kernels.momentum cimport Momentum
 from fastlin._kernels.random cimport shuffle_runs
 from fastlin._kernels.rows cimport (
-    Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, row_at, squared_norm,
+    Row, Rows, add_scaled, dot, prefetch, prefetch_row, prefetch_start, row_at, squared_norm, value,
 )
 from fastlin._kernels.scattered cimport add_scaled_ahead
 from fastlin._kernels.tiles cimport fill, sum_of
-from fastlin._kernels.wide cimport add_outer, add_product
+from fastlin._kernels.wide cimport add_multiple, add_outer, add_product
 
 from fastlin._kernels.rows import by_storage
 
@@ -35,6 +35,7 @@ cdef class Ascent:
     cdef public double constant, boost, caution
     cdef public double clearance  # a row at a bound leaves the order when its margin is this far on the safe side of 1
     cdef public Momentum momentum  # or None. It may leave duals outside their bounds, until their next step.
+    cdef public bint on_gram  # whether the rows are those of X X^T, and the scores stand in for the weights
     cdef public bint scattered  # whether the rows or the weights are too many for the cache
 
     def __init__(self, labels, weights, duals, int loss, double C):
@@ -58,6 +59,10 @@ cdef inline Row look_ahead(
     return row_at(X, later)
 
 
+cdef inline double curvature(Rows X, Ascent ascent, Row row, Py_ssize_t i) noexcept nogil:
+    return ascent.caution * ((value(X, row, i) if ascent.on_gram else squared_norm(X, row)) + ascent.constant)
+
+
 cdef (Py_ssize_t, double, double) sweep_rows(
     Rows X, Ascent ascent, Py_ssize_t* order, Py_ssize_t size, float* met, double* w
 ) noexcept nogil:
@@ -68,15 +73,16 @@ cdef (Py_ssize_t, double, double) sweep_rows(
     for at in range(size):
         later, i = look_ahead(X, ascent, &order[at], size - at, 1), order[at]
         row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
-        m = sign * (dot(X, row, w) + w[d])
+        m = sign * ((w[i] if ascent.on_gram else dot(X, row, w)) + w[d])
         order[kept], gaps = i, gaps + 0 * m  # 0 * m keeps a score that is not finite from going unseen
         if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
-            prefetch_row(X, later)
+            if not ascent.on_gram:
+                prefetch_row(X, later)
             met[kept] = 0
             kept += fabs(m - 1) < ascent.clearance or (ascent.momentum is not None and ascent.momentum.moved(i))
             continue
         cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
-        q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
+        q = cap * curvature(X, ascent, row, i)
         inside = 0 if a < 0 else 1 if a > 1 and loss != SQUARED_HINGE else a
         ascent.duals[i] = b = dual_step(loss, inside, m + q * (inside - a), q, &gap)
         gaps, unrest = gaps + cap * gap, unrest + (q * (b - a)) * (q * (b - a))
@@ -205,9 +211,12 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             i = order[at]
             row, a = row_at(X, i), &ascent.duals[i * width]
             fill(scores, width, 0, &W[d, 0])
-            add_product(X, row, &W[0, 0], width, scores)
+            if ascent.on_gram:
+                add_multiple(scores, &W[i, 0], 1, width)
+            else:
+                add_product(X, row, &W[0, 0], width, scores)
             cap = ascent.C if ascent.weights is None else ascent.C * ascent.weights[i]
-            q = cap * ascent.caution * (squared_norm(X, row) + ascent.constant)
+            q = cap * curvature(X, ascent, row, i)
             gap = cap * simplex_step(a, scores, q, width, work)
             met[at], gaps = <float> gap, gaps + gap
             for k in range(width):

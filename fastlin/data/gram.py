@@ -1,13 +1,15 @@
-"""Gram matrices of weighted, centred rows."""
+"""Gram matrices: of weighted, centred columns, and of rows."""
 
 from __future__ import annotations
+
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
 from fastlin._kernels import products
 from fastlin._kernels.rows import Matrix
 from fastlin.data.block import TILE_VALUES, Block
-from fastlin.data.team import checkpoint
+from fastlin.data.team import Team, checkpoint
 
 PAIRS = 2**26  # of stored values, in one kernel call
 FAR = 100  # a column's squared mean over its variance
@@ -32,6 +34,31 @@ def gram(block: Block, scales: np.ndarray, centre: np.ndarray, dtype: type = np.
     if least < 0:
         picks = (scales < 0).nonzero()[0]
         out -= _from_tiles(block.take(picks).X, -scales[picks], centre, dtype)
+    return out
+
+
+def row_gram(X: Matrix, team: Team) -> np.ndarray:
+    """X @ X.T in float32, for dense rows."""
+    out, parts = np.zeros((X.n_rows, X.n_rows), np.float32), max(-(-X.n_rows // 1024), min(team.size, 3))
+    spans = [slice(*cut) for cut in pairwise(X.n_rows * part // parts for part in range(parts + 1))]
+    width = max(4 * TILE_VALUES * parts // X.n_rows, 1024)
+
+    def tile(span: slice, first: int) -> np.ndarray:
+        return X.values[span if X.picks is None else X.picks[span], first : first + width].astype(np.float32)
+
+    def fill(pair: tuple[slice, slice]) -> None:
+        for first in range(0, X.n_columns, width):
+            checkpoint()
+            left = tile(pair[0], first)
+            out[pair] += left @ (left if pair[0] == pair[1] else tile(pair[1], first)).T
+        if pair[0] != pair[1]:
+            out[pair[::-1]] = out[pair].T
+
+    def quietly(pair: tuple[slice, slice]) -> None:
+        with np.errstate(all="ignore"):  # the caller looks at the diagonal
+            fill(pair)
+
+    team.map(quietly, sorted(combinations_with_replacement(spans, 2), key=lambda pair: pair[0] == pair[1]))
     return out
 
 

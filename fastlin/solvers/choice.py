@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlin.data.gram import row_gram
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
-from fastlin.solvers.dual_ascent import STEP_WORK, ascend, support_share, typical_squared_norm
+from fastlin.solvers.dual_ascent import ascend
 from fastlin.solvers.hessian import CALL_COST, pass_cost
 from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.interior_point import follow_path, step_cost
@@ -22,10 +23,12 @@ from fastlin.solvers.no_weights import try_no_weights
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.proximal import solve_sparse, solving_cost, try_sparse
+from fastlin.solvers.sweeper import STEP_WORK, support_share, typical_squared_norm
 
 NARROW = 25  # passes that a factored Hessian may cost
 SHORT_COLUMNS = 8  # the same with L1 on sparse rows, whose columns are quick to sweep
 TRIAL_WORK = 2**23  # values in a pass; beyond it, Newton's start from a sample beats sweeps on separable rows too
+GRAM_ROWS = 4096  # the most for X X^T, which then takes 64 MB
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
 
 
@@ -87,6 +90,24 @@ def _suits_sweeps(problem: Problem) -> bool:
     if problem.width > 1 or not CALL_COST / 4 < sweep < TRIAL_WORK:
         return False
     return support_share(problem) < 0.4 * data.class_weights.min() / data.class_weights.sum()
+
+
+def with_row_gram(problem: Problem, solver: str, warm: bool) -> Problem:
+    """The problem with X X^T, if that takes at most half of X's memory and the sweeps of all classes will repay it."""
+    data = problem.data
+    if data.whole is None or data.sparse or problem.lasso or problem.has_offsets or solver == "newton":
+        return problem
+    X = data.whole.X
+    if data.n_rows > min(GRAM_ROWS, data.n_columns * X.values.itemsize / 8) or data.work < CALL_COST / 2:
+        return problem
+    sweeps = min(3 + 6 * math.sqrt(_stiffness(problem)), 15 if problem.loss == LOGISTIC else 25) / (1 + warm)
+    repeats = max(problem.width / 4, 1) if problem.loss == LOGISTIC else problem.width
+    saved = sweeps * repeats * (1 + 2 * X.strided - data.n_rows / data.n_columns / 2)
+    if not saved > 4 + data.n_rows / 100:  # what the products cost, in sweeps
+        return problem
+    products = row_gram(X, data.team)
+    squares = products.diagonal()
+    return problem._replace(row_gram=products) if np.median(squares) > 1e-20 and squares.max() < 1e30 else problem
 
 
 def _newton_passes(problem: Problem) -> float:

@@ -70,9 +70,34 @@ def _slopes_and_pull(block: Block, problem: Problem, w: np.ndarray) -> tuple[np.
     return slopes, block.weighted_sum(slopes * block.signs() * block.row_weights())
 
 
+def dual_weights(problem: Problem, duals: np.ndarray) -> np.ndarray:
+    """v, with the imbalance last."""
+    return _held(problem, duals).sum(_pull, problem.C)
+
+
+def row_factors(block: Block, duals: np.ndarray, C: float) -> np.ndarray:
+    """What each row is multiplied by in v."""
+    if duals.ndim == 1:
+        return C * duals * block.signs() * block.row_weights()
+    factors, own = duals * (-C * block.row_weights())[:, None], (np.arange(len(duals)), block.labels)
+    factors[own] = 0  # 1 less a row's own dual would lose the digits of the others
+    factors[own] = -(factors @ np.ones(duals.shape[1]))
+    return factors
+
+
+def _pull(held: Held, C: float) -> np.ndarray:
+    block, factors = held.block, row_factors(*held, C)
+    if factors.ndim == 1:
+        return block.weighted_sum(factors)
+    pull = np.zeros((block.X.n_columns + 1, factors.shape[1]))
+    for tile in block.tiles(factors.shape[1]):
+        tile.add_transposed(factors[tile.rows], pull)
+    return pull
+
+
 def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) -> tuple[float, np.ndarray | None]:
     """Offer both bounds to the monitor. Returns the gap, and the margins if the loss lets rows rest at a bound."""
-    w, held = w.copy(), _held(problem, duals)
+    held = _held(problem, duals)
     parts, (loss, dual_sum, imbalance) = held.step(_totals, problem, w)
     penalty, imbalance = problem.penalty(w), problem.C * imbalance
     objective = penalty + problem.C * loss
@@ -114,9 +139,7 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     values, weights = row_dual_values(problem, duals), block.weights
     dual_sum = float(values.sum() if weights is None else values @ weights)
     if w.ndim > 1:
-        others, weights = duals.copy(), block.row_weights()
-        others[np.arange(len(duals)), block.labels] = 0  # 1 less a row's own dual would lose the digits of these
-        imbalance = np.bincount(block.labels, weights * (others @ np.ones(w.shape[1])), w.shape[1]) - weights @ others
+        imbalance = np.ones(len(duals)) @ row_factors(block, duals, 1.0)
         return None, (evaluate_classes(block, w, None, False)[1][0], dual_sum, imbalance)
     scores = None if problem.loss == LOGISTIC else np.empty(block.n_rows)
     loss = passes.evaluate(block.X, block.labels, weights, None, problem.loss.code, w, None, scores)

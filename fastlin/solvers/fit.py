@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.data.dataset import Dataset
-from fastlin.solvers.choice import solve
+from fastlin.solvers.choice import solve, with_row_gram
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -30,7 +30,7 @@ class Result(NamedTuple):
 def fit(problem: Problem, settings: Settings, warm: np.ndarray | None = None) -> Result:
     n_columns = problem.data.n_columns
     data, used = without_empty_columns(problem.data)
-    problem = problem._replace(data=data)
+    problem = with_row_gram(problem._replace(data=data), settings.solver, warm is not None)
     if warm is not None:
         warm = np.array(warm if used is None else warm[np.append(used, n_columns)], order="C")
         warm[-1] *= problem.intercept

@@ -26,6 +26,7 @@ class Problem(NamedTuple):
     intercept: bool = True
     seed: int = 0
     has_offsets: bool = False
+    row_gram: np.ndarray | None = None  # X X^T in float32, where sweeps gain from it
 
     @property
     def width(self) -> int:
@@ -90,7 +91,7 @@ class Problem(NamedTuple):
         sample = data.select(data.blocks, _thin, wanted / data.class_weights, self.seed)
         if not sample.class_weights.all() or sample.n_rows > data.n_rows / 2:
             return None
-        return self._replace(data=sample, seed=self.seed + 1)
+        return self._replace(data=sample, seed=self.seed + 1, row_gram=None)
 
 
 def block_seed(seed: int, block: Block) -> int:
