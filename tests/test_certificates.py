@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastlin import LinearSVC, LogisticRegression
 from fastlin.data import block
 from fastlin.data.sources import open_training
-from fastlin.solvers import choice, dual_ascent
+from fastlin.solvers import choice, sweeper
 from fastlin.solvers.losses import SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multipliers import shift_margins
@@ -79,7 +79,7 @@ def test_l1_on_separable_rows_at_a_large_c_hands_over():
 @pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("hinge", 2)])
 def test_sweeps_copy_a_large_fortran_matrix_in_pieces(loss, classes, monkeypatch):
     monkeypatch.setattr(block, "SMALL_COPY", 150_000 * 8)
-    monkeypatch.setattr(dual_ascent, "COPIED_VALUES", 30_000)
+    monkeypatch.setattr(sweeper, "COPIED_VALUES", 30_000)
     X, y = make(2500, 100, classes)
     model = estimator(loss, C=0.003, solver="dual_cd").fit(np.asfortranarray(X), y)
     assert_certified(loss, model, X, y, estimator(loss, C=0.003, solver="newton", tol=1e-9).fit(X, y).objective_)

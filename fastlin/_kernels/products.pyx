@@ -61,6 +61,16 @@ def add_pairs(Rows X, const double[::1] scales, double[:, ::1] out):
             out[d, d] += scales[i] / 2
 
 
+def fold_pairs(double[:, ::1] pairs, const double[::1] u, const double[::1] v):
+    """pairs += pairs.T - outer(u, v) - outer(v, u), in place: fresh matrices would cost more than the pairs did."""
+    cdef Py_ssize_t size = pairs.shape[0], band, i, j
+    with nogil:
+        for band in range((size + 7) // 8):
+            for j in range(8 * band, size):
+                for i in range(8 * band, min(8 * band + 8, j + 1)):
+                    pairs[i, j] = pairs[j, i] = pairs[i, j] + pairs[j, i] - (u[i] * v[j] + u[j] * v[i])
+
+
 @by_storage
 def add_moments(Rows X, const double[::1] scales, double[::1] sums, double[::1] squares):
     """sums += scales @ X and squares += scales @ X^2"""

@@ -81,12 +81,8 @@ def _from_pairs(block: Block, scales: np.ndarray, centre: np.ndarray) -> np.ndar
     for start in range(0, X.n_rows, height):
         checkpoint()
         products.add_pairs(X if height >= X.n_rows else X.between(start, start + height), scales[start:], out)
-    out += out.T.copy()
-    if not np.count_nonzero(centre):
-        return out
     padded = np.append(centre, 0)
-    half = np.outer(padded, out[-1] - out[-1, -1] / 2 * padded)
-    out -= half + half.T
+    products.fold_pairs(out, padded, out[-1] + out[:, -1] - out[-1, -1] * padded)
     far = np.flatnonzero(FAR * np.abs(out.diagonal()) < padded**2 * abs(out[-1, -1]))
     if len(far):
         out[:, far] = lines = _far_columns(block, scales, padded, far)

@@ -126,7 +126,7 @@ def _move(
     block, curvatures, margins, duals, earlier = rows
     weights = block.row_weights()
     signed = block.signs() * weights
-    wanted = block.products(step)
+    wanted = block.products(step) if step[:-1].any() else np.full(block.n_rows, step[-1])
     wanted *= curvatures
     wanted *= rate / signed
     moved = np.minimum(np.maximum(duals + wanted, 0.0), loss.dual_limit)

@@ -39,7 +39,7 @@ class Limits(NamedTuple):
     stiffness: float  # at one bit, if a Hessian and Python cost nothing
 
 
-LIMITS = {LOGISTIC: Limits(1.1, 0.4), SQUARED_HINGE: Limits(3.3, 0.5), HINGE: Limits(2.5, 10)}
+LIMITS = {LOGISTIC: Limits(1.5, 0.4), SQUARED_HINGE: Limits(3.3, 0.5), HINGE: Limits(2.5, 10)}
 MULTINOMIAL_LIMITS = Limits(2.0, 0.1)
 
 Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over

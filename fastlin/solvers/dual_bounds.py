@@ -12,7 +12,7 @@ from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
 from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
-from fastlin.solvers.hessian import InterceptHessian
+from fastlin.solvers.hessian import CALL_COST, InterceptHessian
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -154,10 +154,11 @@ def _balanced_gap(
     problem: Problem, held: Blocks, w: np.ndarray, objective: float, residual: np.ndarray, gap: float, wanted: float
 ) -> tuple[float, Blocks]:
     """The gap once a sample of the rows with room to move has taken up the classes' imbalance."""
-    size = max(problem.data.n_rows / 16, 2000, 40 * problem.width)
+    data = problem.data
+    size = max(data.n_rows / 16, min(CALL_COST / 4 * data.n_rows / data.work, 2000), 100, 40 * problem.width)
     mover: Any
     if w.ndim > 1:
-        mover = ClassMover(problem, held.map(_class_sample, w, size / problem.data.n_rows, problem.seed), None)
+        mover = ClassMover(problem, held.map(_class_sample, w, size / data.n_rows, problem.seed), None)
     else:
         held, total = held.step(_with_room, problem)
         rows = held.map(_sample, w, size / total, problem.seed)

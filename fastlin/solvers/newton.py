@@ -12,13 +12,17 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastlin._kernels import linalg
+from fastlin.solvers.losses import LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import Problem
 
 MEMORY = 20  # L-BFGS pairs, or fewer if they would take more than MEMORY_VALUES
 MEMORY_VALUES = 2**25
 SLOW = 0.05  # a step that leaves more than this share of the estimated gap asks for a better Hessian
-BOLDNESS = 2.2  # lengthens a step, by this times the share of the objective that it should gain
+BOLDNESS = {
+    LOGISTIC: 2.2,
+    SQUARED_HINGE: 0.7,
+}  # a step is longer by this times the share of the objective that it should gain
 
 
 class Point(NamedTuple):
@@ -147,10 +151,10 @@ class Descent:
 
     def _first_length(self) -> float:
         """Far from the optimum, curvature fades along a step, so Newton's own length falls short."""
-        fresh = self.objective.linear and self.point.w.ndim == 1 and self.passes == self._renewed_at
-        if not fresh or self.failures or not self.estimate > 0:
+        problem, fresh = self.objective.problem, self.objective.linear and self.passes == self._renewed_at
+        if not fresh or problem.width > 1 or self.failures or not self.estimate > 0:
             return 1.0
-        return 1 + BOLDNESS * min(self.estimate / self.point.objective, 0.5)
+        return 1 + BOLDNESS[problem.loss] * min(self.estimate / self.point.objective, 0.5)
 
     def _search(self, for_renewal: bool, exact: bool) -> Point | None:
         start, fall, length = self.point, 2 * self.estimate, self._first_length()
