@@ -211,6 +211,8 @@ def test_a_tight_hinge_fit_equals_the_qp(C):
 def test_a_fit_that_is_cut_short_warns_and_its_gap_is_still_true(loss, classes, l1_ratio, shape, max_iter):
     C = 100.0 if l1_ratio else 1e3
     X, y, best = case(shape, loss, C, True, classes, l1_ratio)
+    if loss == "squared_hinge":  # Newton's method can end it exactly within three steps
+        max_iter = min(max_iter, estimator(loss, C=C, tol=1e-12).fit(X, y).n_iter_ - 1)
     with pytest.warns(ConvergenceWarning, match=r"duality gap of .*max_iter"):
         model = estimator(loss, C=C, l1_ratio=l1_ratio, max_iter=max_iter, tol=1e-12).fit(X, y)
     assert not model.converged_ and model.n_iter_ == max_iter == len(model.history_["gap"])

@@ -137,7 +137,7 @@ def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, rel
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
     cost = factored_cost(problem, sample_size(problem))
-    cheap = cost + solving_cost(problem) <= SHORT_COLUMNS if problem.data.sparse else cost <= NARROW
+    cheap = cost + solving_cost(problem) <= (SHORT_COLUMNS if problem.data.sparse else NARROW)
     factored = cheap or (problem.data.whole is None and cost < math.inf)
     if relieved:
         try_sparse(problem, monitor, warm, factored, 4 * step_cost(problem))

@@ -101,9 +101,8 @@ class MultinomialObjective:
         kind, problem = self._affordable(passes), self.problem
         self._renewals += 1
         if kind is FullHessian:
-            size = max(
-                ROWS * point.w.size * 1.3 ** (self._renewals - 1) * 4**self._struggles, 4 * CALL_COST / point.w.size
-            )
+            size = max(ROWS * point.w.size, 2 * CALL_COST / FullHessian.row_cost(problem))
+            size *= 1.3 ** (self._renewals - 1) * 4**self._struggles
         else:
             size = max(10 * ROWS * point.w.size, problem.data.n_rows / 16)
         self.rows = self._sample(point, size, kind is not Diagonal, kind is FullHessian)

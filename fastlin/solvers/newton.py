@@ -22,7 +22,9 @@ SLOW = 0.05  # a step that leaves more than this share of the estimated gap asks
 BOLDNESS = {
     LOGISTIC: 2.2,
     SQUARED_HINGE: 0.7,
-}  # a step is longer by this times the share of the objective that it should gain
+}  # a step's extra length, over its share of the objective
+NEAR = 0.02  # the estimated gap, as a share of the objective, from which curvatures hardly change
+OUTDATED = 1.15  # the objective where a Hessian was made, over the present one
 
 
 class Point(NamedTuple):
@@ -111,6 +113,7 @@ class Descent:
     def _renew(self, struggling: bool) -> None:
         self.objective.renew(self.point, self.passes, struggling)
         self._memory, self._renewed_at = Memory(self.point.w.size), self.passes
+        self._renewed_from = self.point.objective
 
     def _aim(self) -> None:
         solved = self.objective.solve(self.point)
@@ -133,6 +136,7 @@ class Descent:
         cost = self.objective.renewal_cost(self.point, self.passes)
         far = self.estimate * self.contraction ** (cost + 1) > wanted
         renew = cost == 0 or (self.contraction > SLOW and far and self.passes - self._renewed_at >= cost)
+        renew = renew or self._is_outdated(cost, wanted)
         exact = self.estimate * (self.contraction or 1) <= max(wanted / 2, 1e-9 * self.point.objective)
         found = self._search(renew, exact or self.failures > 0)
         self.failures = 0 if found is not None else self.failures + 1
@@ -143,6 +147,14 @@ class Descent:
         if renew or found is None:
             self._renew(found is None)
         self._aim()
+
+    def _is_outdated(self, cost: float, wanted: float) -> bool:
+        """Whether the proof will need a Hessian from nearer the optimum. The last steps may as well gain from it."""
+        point = self.point
+        if point.w.ndim > 1 or not self.objective.linear or wanted == 0:
+            return False
+        near = self.estimate < NEAR * point.objective and self._renewed_from > OUTDATED * point.objective
+        return near and float(point.gradient @ point.gradient) / 2 * self.contraction**cost > wanted
 
     def make_exact(self) -> None:
         if not self.point.exact:

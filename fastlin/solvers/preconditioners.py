@@ -190,9 +190,14 @@ class FullHessian:
     """Every pair of weights, in the order of `W.ravel()`."""
 
     @staticmethod
+    def row_cost(problem: Problem) -> float:
+        size = (problem.data.n_columns + 1) * problem.width
+        return size**2 / 12 + 10 * size
+
+    @staticmethod
     def cost(problem: Problem) -> float:
         size = (problem.data.n_columns + 1) * problem.width
-        return min(problem.data.n_rows, ROWS * size) * (size**2 / 12 + 10 * size) + factor_cost(size)
+        return min(problem.data.n_rows, ROWS * size) * FullHessian.row_cost(problem) + factor_cost(size)
 
     def __init__(self, problem: Problem, rows: Blocks, spread: Spread) -> None:
         self.problem, self.centre = problem, spread.centre
