@@ -39,7 +39,7 @@ class Limits(NamedTuple):
     stiffness: float  # at one bit, if a Hessian and Python cost nothing
 
 
-LIMITS = {LOGISTIC: Limits(1.5, 0.4), SQUARED_HINGE: Limits(3.3, 0.5), HINGE: Limits(2.5, 10)}
+LIMITS = {LOGISTIC: Limits(1.5, 0.4), SQUARED_HINGE: Limits(3.5, 0.5), HINGE: Limits(2.5, 10)}
 MULTINOMIAL_LIMITS = Limits(2.0, 0.1)
 
 Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag: another solver can take over
@@ -112,14 +112,13 @@ def with_row_gram(problem: Problem, solver: str, warm: bool) -> Problem:
 
 def _newton_passes(problem: Problem) -> float:
     """About what the solver after the sweeps would cost. On separable rows at a large C, it needs many steps."""
-    narrow = is_narrow(problem)
-    if problem.loss == HINGE and not narrow:
-        return 5000
-    if not _has_few_bits(problem) or _stiffness(problem) <= 60:
-        return 150 if problem.loss == HINGE else 60
-    if problem.loss == LOGISTIC:
-        return 60 if narrow else 300
-    return min(max(1000 * _bits(problem), 100), 1000)
+    step = 3 + factored_cost(problem, sample_size(problem))
+    separable = _has_few_bits(problem) and _stiffness(problem) > 60
+    if problem.loss == HINGE:
+        return min((80 if separable else 20) * step, 5000) + 100
+    if not separable:
+        return 60
+    return (10 if problem.loss == LOGISTIC else 80) * min(step, 50)
 
 
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:

@@ -18,6 +18,8 @@ from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.sweeper import Sweeper
 
+TRIED, STUCK = 0.3, 0.05  # the share of their patience that sweeps spend in any case; if they get nowhere
+MOST_SWEEPS = 4000  # however cheap, so that the next solver has most of max_iter
 RELIEF = 10  # the stretch that clears the worst margin, over the mean miss
 
 
@@ -33,7 +35,7 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
     for sweeps in count(1):
         relief = _relief(problem, objective, len(sweeper.order))
         met, visits = sweeper.sweep(allowed / lag / relief, _sweeps_to_come(trail, allowed))
-        spent += (visits * data.work / data.n_rows + CALL_COST / 10) / (data.work + CALL_COST / 10)
+        spent += (visits * sweeper.visit_cost + CALL_COST / 10) / (data.work + CALL_COST / 10)
         if not math.isfinite(met):
             raise OverflowError
         met = max(met, 0.0)  # rounding
@@ -47,7 +49,8 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         if sweeps in (1, 2, 4) or sweeps % 16 == 0:
             objective = min(sweeper_objective(sweeper) + estimate, monitor.objective)
         allowed = monitor.allowed_gap(max(objective, 0), estimate)
-        hopeless = _remaining(trail, allowed) > patience and (spent > patience / 10 or _is_stuck(trail))
+        tried = spent > patience * (STUCK if _is_stuck(trail) else TRIED)
+        hopeless = (tried and _remaining(trail, allowed) > patience) or (sweeps >= MOST_SWEEPS and patience < math.inf)
         if estimate * lag <= allowed or monitor.is_last or hopeless or spent > proof_due:
             gap, margins = prove(problem, monitor, sweeper.weights(), sweeper.duals)
             objective, spent = monitor.objective, spent + 1

@@ -78,6 +78,7 @@ class Sweeper:
         self._X = self.whole.X  # or a copy that holds only the active rows
         self._ascent = dual.Ascent(self.whole.labels, self.whole.weights, duals.ravel(), problem.loss.code, problem.C)
         self._length = self.whole.X.n_values / data.n_rows + ROW_WORK
+        self.visit_cost = self._length / (1 + self.on_gram)
         self._ascent.on_gram = self.on_gram
         self._ascent.scattered = state.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
         self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
