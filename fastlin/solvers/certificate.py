@@ -20,7 +20,7 @@ from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
 from fastlin.solvers.hessian import Curved, FactoredHessian, InterceptHessian, gram_of_change
 from fastlin.solvers.losses import Loss
-from fastlin.solvers.monitor import ROUNDING
+from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import Problem
 
 ATTEMPTS = 10
@@ -82,6 +82,27 @@ def gap_at(problem: Problem, w: np.ndarray, objective: float, residual: np.ndarr
         np.maximum(excess, 0, out=excess)
         bound = max(bound, rows_part - float(np.vdot(excess, excess)) / (2 * problem.ridge))
     return max(objective - bound, 0.0)
+
+
+def offer_duals(problem: Problem, monitor: Monitor, w: np.ndarray, alpha: np.ndarray) -> float:
+    """Offer w, and the bound at C * weight * dual = alpha with the classes balanced. Returns the objective."""
+    rows, loss = problem.data.whole, problem.loss
+    assert rows is not None
+    caps, margins = problem.C * rows.row_weights(), rows.margins(w)
+    losses = loss.values(margins)
+    objective = problem.penalty(w) + float(caps @ losses)
+    if not (math.isfinite(objective) and np.isfinite(alpha).all() and np.isfinite(margins).all()):
+        return math.inf
+    monitor.offer(w, objective)
+    if problem.intercept:
+        totals = np.bincount(rows.labels, alpha, 2)
+        alpha = alpha * (totals.min() / (totals + 1e-300))[rows.labels]
+    duals = np.minimum(alpha / caps, loss.dual_limit)
+    row_gaps = float(caps @ (losses - loss.dual_values(duals) + duals * margins))
+    residual = problem.with_ridge(-rows.weighted_sum(alpha * rows.signs()), w)
+    gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
+    monitor.offer_gap(objective, gap, lambda n_rows: overlay(n_rows, [(rows, duals)]))
+    return objective
 
 
 class Movable(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.data.gram import row_gram
+from fastlin.solvers.barrier import follow_hinge_path
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import ascend
 from fastlin.solvers.hessian import CALL_COST, pass_cost
@@ -79,10 +80,11 @@ def _suits_sweeps(problem: Problem) -> bool:
     data = problem.data
     if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
-    if _has_few_bits(problem) or (problem.loss == HINGE and not is_narrow(problem)):
+    if _has_few_bits(problem):
         return True
     sweep = (data.work + STEP_WORK * data.n_rows) * max(problem.width / 4, 1)
-    newton_step = (1 + min(factored_cost(problem, sample_size(problem)), NARROW)) * (1 + 1.5 * CALL_COST / sweep)
+    hessian = min(factored_cost(problem, sample_size(problem)), 100 if problem.loss == HINGE else NARROW)
+    newton_step = (1 + hessian) * (1 + 1.5 * CALL_COST / sweep)
     if problem.loss == HINGE and data.sparse:
         newton_step *= 4  # a sample says little about which rows with rare columns are near the margin
     if _stiffness(problem) * math.sqrt(_bits(problem)) <= _limits(problem).stiffness * newton_step:
@@ -113,10 +115,9 @@ def with_row_gram(problem: Problem, solver: str, warm: bool) -> Problem:
 def _newton_passes(problem: Problem) -> float:
     """About what the solver after the sweeps would cost. On separable rows at a large C, it needs many steps."""
     step = 3 + factored_cost(problem, sample_size(problem))
-    separable = _has_few_bits(problem) and _stiffness(problem) > 60
     if problem.loss == HINGE:
-        return min((80 if separable else 20) * step, 5000) + 100
-    if not separable:
+        return 100 + (min(80 * step, 5000) if _has_few_bits(problem) else min(20 * step, 1500))
+    if not _has_few_bits(problem) or _stiffness(problem) <= 60:
         return 60
     return (10 if problem.loss == LOGISTIC else 80) * min(step, 50)
 
@@ -131,7 +132,7 @@ def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieve
 
 
 def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    solve_hinge(problem, monitor, warm, is_narrow(problem))
+    solve_hinge(problem, monitor, warm, is_narrow(problem), relieved)
 
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
@@ -145,7 +146,10 @@ def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relie
 
 
 def _interior_point(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    follow_path(problem, monitor)
+    if problem.lasso:
+        follow_path(problem, monitor)
+    else:
+        follow_hinge_path(problem, monitor)
 
 
 SOLVERS: dict[str, Solver] = {
@@ -169,6 +173,7 @@ def plan(problem: Problem, solver: str) -> list[str]:
             raise ValueError('solver="dual_cd" takes neither Dask collections nor an offset: use solver="auto"')
         return ["dual_cd"]
     names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
+    names += ["interior_point"] * (problem.loss == HINGE and by_rows and not is_narrow(problem))
     return ["dual_cd", *names] if solver == "auto" and by_rows and _suits_sweeps(problem) else names
 
 

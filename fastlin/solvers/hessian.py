@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,10 +172,12 @@ def gram_of_change(rows: Any, change: Callable[[Any], Curved], centre: np.ndarra
 class IterativeHessian:
     """Solves by conjugate gradients, preconditioned by the diagonal of the centred columns.
 
-    With few rows, it uses the exact inverse instead, if that costs no more than `budget` products.
+    With few rows, it uses the exact inverse instead, if that costs no more than `budget` products. A solve stops
+    at `limit` of them.
     """
 
-    def __init__(self, problem: Problem, rows: Blocks, scale: float, budget: float = 0.0) -> None:
+    def __init__(self, problem: Problem, rows: Blocks, scale: float, budget: float = 0.0, limit: int = 1000) -> None:
+        self._limit = limit
         self.problem, self.scale, self.products, self._budget = problem, scale, 0, budget
         self._rows, (moments, work, count) = rows.step(_compacted)
         self._rows = self._rows.expecting(work)
@@ -188,6 +191,7 @@ class IterativeHessian:
         self._heavy[-1] = False
         self._mass = max(scale * self.spread.squares[-1], 1e-12 * scale * problem.data.class_weights.min())
         self._inverse: Operator | None = None
+        self._damping: np.ndarray | None = None
         cost = factor_cost(count) + work * count / (6 if problem.data.sparse else 25) + 5 * CALL_COST
         affordable = 0 < count < problem.data.n_columns and cost < budget * (2 * work + CALL_COST / 2)
         if affordable and isinstance(self._rows, LocalBlocks):
@@ -195,6 +199,19 @@ class IterativeHessian:
 
     def changed(self, rows: Blocks, change: Callable[[Any], Curved], scale: float) -> IterativeHessian:
         return IterativeHessian(self.problem, rows, scale, self._budget)
+
+    def damped(self, extra: np.ndarray) -> IterativeHessian:
+        """This Hessian plus a diagonal, unless that would spoil an exact inverse."""
+        if self._inverse is not None:
+            return self
+        twin = copy(self)
+        twin._damping, twin._diagonal, twin._solved = extra, self._diagonal + extra, None
+        return twin
+
+    def diagonal_decrement(self, gradient: np.ndarray) -> float:
+        """gradient . step, if each weight moved alone."""
+        slopes = shifted(gradient, self.spread.centre)[:-1]
+        return float(slopes @ (slopes / (self.problem.ridge + self.scale * self.spread.squares[:-1])))
 
     def _times(self, direction: np.ndarray) -> np.ndarray:
         """The product for the centred columns, which leaves the intercept out."""
@@ -204,6 +221,8 @@ class IterativeHessian:
         image *= self.scale
         if self.problem.intercept:
             image[:-1] -= centre * image[-1]
+        if self._damping is not None:
+            image += self._damping * direction
         image[-1] = 0
         return self.problem.with_ridge(image, direction)
 
@@ -213,7 +232,7 @@ class IterativeHessian:
         target = shifted(gradient, self.spread.centre)
         target[-1] = 0
         precondition = self._inverse or (lambda r: r / self._diagonal)
-        step, products = conjugate_gradients(self._times, precondition, target, accuracy, 1000)
+        step, products = conjugate_gradients(self._times, precondition, target, accuracy, self._limit)
         self.products += products
         if self._heavy.any():
             # What is left in these columns is nothing to the model's value, but would swamp a duality gap.

@@ -56,10 +56,11 @@ class Start(NamedTuple):
     reach: float  # in standard errors at unit weights; infinite: every row is active
 
 
-def solve_hinge(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool) -> None:
+def solve_hinge(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool, relieved: bool) -> None:
+    """If `relieved`, it gives up once a few inner problems have been too hard."""
     if factored and problem.data.work < SHARED_WORK:
         problem = problem._replace(data=problem.data.alone())
-    _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored)
+    _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored, 2 if relieved else math.inf)
 
 
 def _start(problem: Problem, null: np.ndarray, warm: np.ndarray | None, factored: bool) -> Start:
@@ -84,7 +85,9 @@ def _survey(problem: Problem, rows: Blocks, how: Callable, w: np.ndarray, geomet
     return Survey(w, problem.penalty(w) + problem.C * loss, rows, problem.C * loss, problem.C * pull)
 
 
-def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: bool) -> np.ndarray:
+def _refine(
+    problem: Problem, start: Start, monitor: Monitor | None, factored: bool, tries: float = math.inf
+) -> np.ndarray:
     """Solve from `start`. Without a monitor, only as well as the rows' sampling error deserves."""
     data, reach, geometry = problem.data, start.reach, None
     if start.spread is not None and reach < math.inf:
@@ -113,7 +116,7 @@ def _refine(problem: Problem, start: Start, monitor: Monitor | None, factored: b
             if solved:
                 break
         else:
-            solved = _iterate(inner, monitor, limit)
+            solved = _iterate(inner, monitor, limit, tries)
             if monitor.done:
                 break
             inner.w, expected = inner.stretched()
@@ -155,7 +158,7 @@ def _iterate_roughly(inner: Lagrangian, accuracy: float, reach: float) -> bool:
     return True
 
 
-def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
+def _iterate(inner: Lagrangian, monitor: Monitor, reach: float, tries: float) -> bool:
     """Step until the active rows' problem is solved (True) or outdated. The caller ends the last iteration."""
     best, least, waited, caution = math.inf, math.inf, 0, 1.0
     while True:
@@ -169,7 +172,7 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float) -> bool:
         wanted = monitor.allowed_gap(min(reached, monitor.objective), estimate)
         wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little
         least = min(least, reached)
-        stuck = waited > (PATIENCE if best > ROUNDING * least else 10)
+        stuck = waited > (PATIENCE if best > ROUNDING * least else 10) or inner.abandoned > tries
         if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted + objective - reached)
             monitor.offer_gap(objective, gap, partial(_duals, inner.problem.loss, inner.rows, moved))

@@ -20,8 +20,7 @@ from fastlin.data.block import Block, as_scipy
 from fastlin.data.dataset import local_dataset
 from fastlin.data.gram import gram
 from fastlin.data.matrix import unchecked_matrix
-from fastlin.solvers.binary import total_loss
-from fastlin.solvers.certificate import gap_at, overlay
+from fastlin.solvers.certificate import offer_duals
 from fastlin.solvers.hessian import CALL_COST, factor_cost
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.monitor import Monitor
@@ -135,23 +134,7 @@ def follow_path(problem: Problem, monitor: Monitor) -> None:
     path = CentralPath(problem, whole)
     for _ in range(MAX_STEPS):
         path.advance()
-        w, alpha = path.rounded()
-        objective = problem.penalty(w) + problem.C * total_loss(whole, problem.loss, w)
-        if not (math.isfinite(objective) and np.isfinite(alpha).all()):
+        if not math.isfinite(offer_duals(problem, monitor, *path.rounded())):
             return
-        monitor.offer(w, objective)
-        _prove(problem, monitor, whole, w, objective, alpha)
         if monitor.end_iteration() or path.values @ path.partners < 1e-14 * monitor.objective:
             return
-
-
-def _prove(problem: Problem, monitor: Monitor, rows: Block, w: np.ndarray, objective: float, alpha: np.ndarray) -> None:
-    if problem.intercept:
-        totals = np.bincount(rows.labels, alpha, 2)
-        alpha = alpha * (totals.min() / (totals + 1e-300))[rows.labels]
-    loss, caps, margins = problem.loss, problem.C * rows.row_weights(), rows.margins(w)
-    duals = alpha / caps
-    row_gaps = float(caps @ (loss.values(margins) - loss.dual_values(duals) + duals * margins))
-    residual = problem.with_ridge(-rows.weighted_sum(alpha * rows.signs()), w)
-    gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
-    monitor.offer_gap(objective, gap, lambda n_rows: overlay(n_rows, [(rows, duals)]))

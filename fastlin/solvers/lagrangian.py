@@ -32,6 +32,7 @@ from fastlin.solvers.problem import Problem
 from fastlin.solvers.stretch import best_stretch, stretched_losses
 
 MAX_SHARPNESS = 1e14
+DIAGONAL_DAMPING = 0.03  # of a column's curvature, were the free rows typical ones
 INNER_STEPS = 30  # at 8, large C on large columns failed
 RUNGS, RUNG = 33, 1.1  # the most lengths in a round of the line search; at this ratio, one of them is near enough
 
@@ -84,6 +85,7 @@ class Lagrangian:
         self._typical = typical_dual(problem, objective)
         self._remembered: np.ndarray | None = None  # a running mean of past Hessians
         self._damping = 0.3
+        self.abandoned = 0  # inner problems that conjugate gradients left unsolved
         self._inner_steps, self._products, self._iterative_work = 0, 0, 0.0
         # Of more free rows than this, the Hessian takes only every `_thinning`-th.
         self._enough_rows, self._thinning = (
@@ -96,7 +98,8 @@ class Lagrangian:
     ) -> None:
         """`checks` are the sums that the caller takes of `self.rows` after each step."""
         self.rows, self.pull, self._rest, self._checks = rows, pull, rest, checks
-        self.n_free = n_rows
+        self.n_free = self._n_rows = n_rows
+        self._row_damping: np.ndarray | None = None
         self._rungs = min(int(self.problem.data.round_cost / (4 * n_rows + 1)) | 1, RUNGS)
         self._hessian: FactoredHessian | IterativeHessian | None = None
         self._churn = 0
@@ -137,9 +140,18 @@ class Lagrangian:
                 now *= 0.3
                 now += 0.7 * self._remembered
             self._remembered = now
-        assert hessian is not None
+        else:
+            assert hessian is not None
+            # A rare column may have no free row, and then nothing would hold its weight back.
+            if self._row_damping is None:
+                squares = Spread.from_moments(self.rows.sum(_weighted_moments), problem.intercept).squares
+                self._row_damping = DIAGONAL_DAMPING * squares / self._n_rows
+            hessian = hessian.damped(self._damping * hessian.scale * self.n_free * self._row_damping)
         self.direction = -hessian.solve(self.gradient, 0.03)
         self.decrement = max(-float(self.gradient @ self.direction), 0.0)
+        self._unsolved = self.decrement  # what the gradient would cost a proof, which no damping helps
+        if isinstance(self._hessian, IterativeHessian):
+            self._unsolved = max(self.decrement, self._hessian.diagonal_decrement(self.gradient))
         if isinstance(hessian, IterativeHessian):
             # Long runs of short solves, too, earn a factorisation: stopping early is how they fail on bad scales.
             self._products += hessian.products
@@ -189,7 +201,7 @@ class Lagrangian:
     @property
     def estimate(self) -> float:
         """About what `gap` would prove."""
-        return self.row_gaps + self.decrement
+        return self.row_gaps + self._unsolved
 
     def advance(self) -> None:
         """One Newton step; then new multipliers, if the inner problem is solved as well as they deserve."""
@@ -201,12 +213,13 @@ class Lagrangian:
             self._enough_rows *= 4
         self._damping = min(max(self._damping * min(max(0.5 / max(length, 1e-9), 0.5) ** 1.5, 8), 1e-9), 3.0)
         if (
-            self.decrement * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1 * self._dual_gain)
+            self._unsolved * max(length, 0.1) > min(0.3 * self.row_gaps, 0.1 * self._dual_gain)
             and self._inner_steps < INNER_STEPS
         ):
             self._linearise(_settle, length, self._rate, None)
             return
         rate = self._rate
+        self.abandoned += self._inner_steps >= INNER_STEPS and self.centre is None
         growth = 4 if self._inner_steps <= 2 else 2.5 if self._inner_steps <= 8 else 1.5
         self.sharpness, self._inner_steps = min(growth * self.sharpness, MAX_SHARPNESS), 0
         typical = typical_dual(self.problem, self.objective)
@@ -300,6 +313,10 @@ def _afresh(rows: Active, w: np.ndarray) -> tuple[Active, tuple[np.ndarray, floa
 
 def _stretched_loss(rows: Active, loss: Loss, factors: np.ndarray) -> np.ndarray:
     return stretched_losses(loss, rows.margins, rows.weights, factors)
+
+
+def _weighted_moments(rows: Active) -> np.ndarray:
+    return rows.block.moments(rows.weights)
 
 
 def _curvature_change(rows: Active) -> Curved:
