@@ -55,6 +55,18 @@ def test_the_interior_point_method_alone_reaches_the_optimum(shape, C, l1_ratio,
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("C", [0.1, 1e4])
+@pytest.mark.parametrize("shape", [(200, 20), (80, 400, 2, 0.05), (400, 120, 2, 0.02)])
+def test_the_hinges_interior_point_method_alone_reaches_the_optimum(shape, C, fit_intercept, monkeypatch):
+    monkeypatch.setattr(choice, "plan", lambda *_: ["interior_point"])
+    (X, y), weights = make(*shape), np.arange(shape[0]) % 4 * 0.7
+    model = LinearSVC(C=C, loss="hinge", fit_intercept=fit_intercept, tol=1e-6).fit(X, y, weights)
+    assert_certified("hinge", model, X, y, optimum("hinge", X, y, C, fit_intercept, 0.0, weights), weights)
+    margins = (2 * y - 1) * model.decision_function(X)
+    assert margins[model.support_].max() < 1.05
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.9])
 @pytest.mark.parametrize("shape", [(60, 150), (150, 900, 2, 0.02)])
 def test_shifted_margins_prove_the_true_problem(shape, l1_ratio, fit_intercept):

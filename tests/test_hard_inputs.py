@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from certified_oracles import LOSSES, assert_certified, estimator, make, optimum
+from certified_oracles import LOSSES, assert_certified, estimator, make, model_objective, optimum
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 
@@ -168,3 +168,43 @@ def test_l1_is_certified_at_a_huge_c_on_huge_columns(loss, l1_ratio, fit_interce
     times = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, 270)
     for rows, labels in ((np.column_stack([X, times]), y), load_breast_cancer(return_X_y=True)):
         assert estimator(loss, C=1e6, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(rows, labels).converged_
+
+
+def word_counts(n_rows, n_columns, length, seed=0):
+    """Zipf frequencies, so most columns are rare."""
+    rng = np.random.default_rng(seed)
+    columns = (n_columns ** rng.random(n_rows * length)).astype(int) - 1
+    X = sp.csr_array((rng.uniform(0.2, 1, len(columns)), (np.arange(len(columns)) // length, columns)))
+    return X, X @ rng.normal(size=X.shape[1]) + rng.logistic(size=n_rows) > 0
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_hinge_converges_on_thousands_of_rare_columns_at_a_large_c(fit_intercept):
+    X, y = word_counts(14_000, 2800, 3)
+    model = LinearSVC(loss="hinge", C=1e4, fit_intercept=fit_intercept).fit(X, y)
+    duals = model.dual_coef_[0]
+    bound = np.abs(duals).sum() - ((duals @ X[model.support_]) ** 2).sum() / 2
+    assert np.abs(duals).max() <= 1e4 and abs(duals.sum()) * fit_intercept < 1e-9 * bound
+    assert model.converged_ and model_objective("hinge", model, X, y) <= bound * (1 + 1.001e-4)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_l1_takes_few_steps_where_rare_columns_lack_curvature(loss):
+    X, y = word_counts(30_000, 150, 3)
+    y &= X[:, 100:].sum(axis=1) == 0  # these columns then tell one class without error
+    model = estimator(loss, C=30, l1_ratio=1, tol=1e-4).fit(X, y)
+    assert model.converged_ and model.solver_ == "proximal_newton" and model.n_iter_ < 20
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+@pytest.mark.parametrize("solver", ["dual_cd", "newton"])
+def test_no_weights_are_proved_within_a_few_iterations(solver, rare):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(2, 1, (20_000, 10)), rng.uniform(0.5, 2, 20_000)
+    y = (X[:, 0] + 2 * rng.normal(size=20_000) > 6) == rare
+    model = LinearSVC(loss="hinge", C=0.02, solver=solver).fit(X, y, weights)
+    duals = model.dual_coef_[0]
+    assert model.converged_ and np.abs(model.coef_).max() < 1e-12 and model.n_iter_ <= 8
+    assert np.abs(duals).sum() == pytest.approx(model.objective_, rel=1e-11)
+    assert (np.abs(duals) <= 0.02 * weights[model.support_] * (1 + 1e-15)).all()
+    assert np.abs(duals @ X[model.support_]).max() < 1e-5 and abs(duals.sum()) < 1e-9

@@ -5,11 +5,12 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import entr, expit
 
-from fastlin._kernels import passes, pointwise
+from fastlin._kernels import column_sets, passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE
 from fastlin.data.gram import gram
 from fastlin.data.matrix import training_matrix
+from fastlin.solvers import newton
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.losses import LOGISTIC, LOSSES
 
@@ -98,3 +99,29 @@ def test_entropies_keep_the_digits_of_tiny_duals():
     exact = -tiny * np.log(tiny) - (1 - tiny) * np.log1p(-tiny)
     np.testing.assert_allclose(LOGISTIC.dual_values(tiny), exact, rtol=1e-13)
     np.testing.assert_allclose(pointwise.entropies(np.column_stack([tiny, 0 * tiny, 1 - tiny])), exact, rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(("size", "n_columns"), [(0, 5), (300, 64), (50, 129), (2000, 100_000)])
+def test_column_sets_equal_numpy(size, n_columns, dtype):
+    columns = np.random.default_rng(size).integers(n_columns, size=size).astype(dtype)
+    used, places = column_sets.distinct(columns, n_columns), np.empty_like(columns)
+    column_sets.places(columns, used.astype(np.int64), n_columns, places)
+    assert (used.tolist(), places.tolist()) == tuple(part.tolist() for part in np.unique(columns, return_inverse=True))
+
+
+@pytest.mark.parametrize("steps", [2, 5, 30])
+def test_the_two_loops_equal_the_bfgs_formula(steps):
+    rng = np.random.default_rng(steps)
+    hessian, first = (np.cov(rng.normal(size=(25, 60))) for _ in range(2))
+    points, memory = rng.normal(size=(steps, 25)), newton.Memory(25)
+    for w in points:
+        found = memory.direction(newton.Point(w, 0.0, hessian @ w, True, None), first @ hessian @ w)
+    moves = np.diff(points, axis=0)[-newton.MEMORY :]
+    last = hessian @ moves[-1]
+    inverse = first * (moves[-1] @ last) / (last @ first @ last)
+    for move in moves:
+        change = hessian @ move
+        left = np.eye(25) - np.outer(move, change) / (move @ change)
+        inverse = left @ inverse @ left.T + np.outer(move, move) / (move @ change)
+    np.testing.assert_allclose(found, -inverse @ hessian @ points[-1], atol=1e-9)

@@ -1,0 +1,94 @@
+"""What speeds sweeps up must leave their answers true: momentum, the rows' Gram matrix, and stretching."""
+
+import numpy as np
+import pytest
+from certified_oracles import LOSSES, assert_certified, estimator, make, optimum
+
+from fastlin import LinearSVC
+from fastlin._kernels.momentum import Momentum
+from fastlin.data.gram import row_gram
+from fastlin.data.matrix import unchecked_matrix
+from fastlin.data.team import Team
+from fastlin.solvers import gram_sweeper, sweeper
+
+KINDS = [*((loss, 2) for loss in LOSSES), ("logistic", 4), ("hinge", 3)]
+
+
+def test_momentum_follows_the_rate_and_keeps_followers_linear():
+    rng = np.random.default_rng(0)
+    A, direction, x = rng.normal(size=(7, 40)), rng.normal(size=40), np.zeros(40)
+    direction[8:] = 0
+    followers, shares = np.zeros(7), []
+    momentum = Momentum(x[:, None], followers)
+    for move in (1.0, 0.9, -0.9):
+        x += move * direction
+        followers += move * A @ direction
+        assert momentum.has_moved().tolist() == [True] * 8 + [False] * 32
+        shares.append(momentum.coast(np.arange(8)))
+        np.testing.assert_allclose(followers, A @ x)
+    assert shares[0] == shares[2] == 0 and 0.8 < shares[1] < 0.9
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("loss", "classes"), KINDS)
+def test_momentum_saves_sweeps_and_the_gap_stays_true(loss, classes, fit_intercept, monkeypatch):
+    (X, y), weights = make(150, 100, classes), 1 + np.arange(150) % 3
+    monkeypatch.setattr(sweeper, "CALL_COST", 1)  # so that an iteration is one sweep
+    options = {"C": 3.0, "solver": "dual_cd", "fit_intercept": fit_intercept, "tol": 1e-7}
+    model = estimator(loss, **options).fit(X, y, weights)
+    assert_certified(loss, model, X, y, optimum(loss, X, y, 3.0, fit_intercept, weights=weights), weights)
+    monkeypatch.setattr(sweeper.Sweeper, "_consider_momentum", lambda *_: None)
+    assert model.n_iter_ < 0.8 * estimator(loss, **options).fit(X, y, weights).n_iter_
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_rows_gram_matrix_equals_numpy(order, threads):
+    X, picks = np.asarray(make(1300, 1100)[0], order=order), np.arange(1300)[::-1][:1100]
+    with Team(threads) as team:
+        found = row_gram(unchecked_matrix(X).pick(picks), team)
+    np.testing.assert_allclose(found, X[picks] @ X[picks].T, atol=1e-5 * found.max())
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("loss", "classes"), KINDS)
+def test_float32_row_products_do_not_reach_the_certificate(loss, classes, fit_intercept, monkeypatch):
+    (X, y), weights = make(90, 1500, classes), np.arange(90) % 5 * 0.6
+    proofs, weights_of = [], gram_sweeper.dual_weights
+    monkeypatch.setattr(gram_sweeper, "dual_weights", lambda *given: proofs.append(1) or weights_of(*given))
+    model = estimator(loss, C=0.01, fit_intercept=fit_intercept, tol=1e-10, warm_start=True)
+    for C in (0.01, 0.1):
+        model.set_params(C=C).fit(np.asfortranarray(X), y, weights)
+        reference = estimator(loss, C=C, fit_intercept=fit_intercept, tol=1e-11, solver="newton").fit(X, y, weights)
+        assert proofs.pop() and model.solver_ == "dual_cd"
+        assert_certified(loss, model, X, y, reference.objective_, weights)
+        proofs.clear()
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e20])
+def test_rows_beyond_float32_keep_to_their_own_values(unit):
+    X, y = make(90, 1500)
+    plain, scaled = (LinearSVC(C=size**-2.0, tol=1e-9).fit(size * X, y) for size in (1, unit))
+    np.testing.assert_allclose(unit * scaled.coef_, plain.coef_, atol=1e-4 * np.abs(plain.coef_).max())
+
+
+def test_a_nan_in_wide_rows_is_named():
+    X, y = make(90, 1500)
+    X[7, 1200] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7, column 1200"):
+        LinearSVC().fit(X, y)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_intercept_costs_few_sweeps_on_one_hot_columns(loss, monkeypatch):
+    levels = np.random.default_rng(0).integers(4, size=(3000, 15))
+    X, y = np.eye(4)[levels].reshape(3000, -1), levels[:, :4].sum(axis=1) > 7
+    monkeypatch.setattr(sweeper, "CALL_COST", 1)
+    fits = [estimator(loss, C=0.01, solver="dual_cd", fit_intercept=fit).fit(X, y) for fit in (True, False)]
+    assert fits[0].converged_ and fits[0].n_iter_ <= 1.5 * fits[1].n_iter_
+
+
+def test_separable_classes_go_to_sweeps_and_stiff_overlapping_ones_do_not():
+    separable, overlapping = make(1500, 500, 12, density=0.03), make(6000, 300, density=0.03)
+    solvers = [estimator("logistic", C=1e3, tol=1e-4).fit(*data).solver_ for data in (separable, overlapping)]
+    assert solvers == ["dual_cd", "newton"]
