@@ -192,7 +192,8 @@ def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.nda
                 SOLVERS[name](problem, monitor, warm, len(names) > 1)
                 if monitor.tol is not None or (len(names) > 1 and monitor.relative_gap > ROUNDING):
                     del names[0]  # without a tol the budget is spent, by the last solver that can do any good
-                warm = monitor.weights if monitor.objective < monitor.null_objective else None
+                lost = name == "dual_cd" and monitor.relative_gap > 0.9  # such weights mislead about the duals' size
+                warm = monitor.weights if monitor.objective < monitor.null_objective and not lost else None
     except OverflowError:
         problem.data.check_finite()
         raise ValueError("X, C or the weights are so large that float64 overflows: give them smaller units") from None

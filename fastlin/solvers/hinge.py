@@ -171,7 +171,8 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float, tries: float) ->
         estimate = max(inner.estimate - (objective - reached), 0)
         wanted = monitor.allowed_gap(min(reached, monitor.objective), estimate)
         wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little
-        least = min(least, reached)
+        if reached < least / 2:  # an early estimate can be far too small
+            least, waited = reached, 0
         stuck = waited > (PATIENCE if best > ROUNDING * least else 10) or inner.abandoned > tries
         if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted + objective - reached)
