@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from certified_oracles import LOSSES, assert_certified, estimator, make, optimum
 
 from fastlin import LinearSVC
@@ -9,7 +10,7 @@ from fastlin._kernels.momentum import Momentum
 from fastlin.data.gram import row_gram
 from fastlin.data.matrix import unchecked_matrix
 from fastlin.data.team import Team
-from fastlin.solvers import gram_sweeper, sweeper
+from fastlin.solvers import gram_sweeper, lanes, sweeper
 
 KINDS = [*((loss, 2) for loss in LOSSES), ("logistic", 4), ("hinge", 3)]
 
@@ -92,3 +93,15 @@ def test_separable_classes_go_to_sweeps_and_stiff_overlapping_ones_do_not():
     separable, overlapping = make(1500, 500, 12, density=0.03), make(6000, 300, density=0.03)
     solvers = [estimator("logistic", C=1e3, tol=1e-4).fit(*data).solver_ for data in (separable, overlapping)]
     assert solvers == ["dual_cd", "newton"]
+
+
+@pytest.mark.parametrize("threads", [3, 4])
+@pytest.mark.parametrize(("loss", "l1_ratio"), [("squared_hinge", 1), ("logistic", 1), *((loss, 0) for loss in LOSSES)])
+def test_equal_rows_and_columns_do_not_make_threads_diverge(loss, l1_ratio, threads, monkeypatch):
+    monkeypatch.setattr(lanes, "CALL_COST", 100)
+    X, y = make(600, 1500, density=0.004)
+    X, y = sp.vstack([sp.hstack([X] * 4)] * 4, "csr"), np.tile(y, 4) ^ (np.arange(2400) % 7 == 0)
+    options = {"C": 2.0, "l1_ratio": l1_ratio, "tol": 1e-5, "solver": "auto" if l1_ratio else "dual_cd"}
+    alone, shared = (estimator(loss, n_jobs=n_jobs, **options).fit(X, y) for n_jobs in (1, threads))
+    assert shared.converged_ and shared.objective_ == pytest.approx(alone.objective_, rel=1e-5)
+    assert shared.solver_ == alone.solver_

@@ -13,7 +13,7 @@ from fastlin.data.dataset import equal_spans
 from fastlin.data.team import checkpoint
 from fastlin.solvers.column_store import ColumnStore, largest
 from fastlin.solvers.hessian import CALL_COST
-from fastlin.solvers.lanes import CALL_WORK, Lanes
+from fastlin.solvers.lanes import CALL_WORK, STABLE, Lanes
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.problem import Problem
 
@@ -36,7 +36,7 @@ class ColumnSweeps:
         coupling: columns.Coupling | None,
     ) -> None:
         self.problem, self._store, self._terms, self._firsts, self._state = problem, store, terms, firsts, state
-        self._seeds, self._lanes = count(problem.seed << 20), Lanes(problem.data.team)
+        self._seeds, self._lanes = count(problem.seed << 20), Lanes(problem.data.team, STABLE)
         self.kernel = columns.Sweeps(
             store.scratch, terms, firsts, state, coupling, problem.ridge, problem.lasso, next(self._seeds)
         )

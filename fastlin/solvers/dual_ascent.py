@@ -13,6 +13,7 @@ import numpy as np
 from fastlin.solvers.dual_bounds import mean_dual, prove, row_dual_values, starting_point
 from fastlin.solvers.gram_sweeper import GramSweeper
 from fastlin.solvers.hessian import CALL_COST
+from fastlin.solvers.lanes import STABLE
 from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -39,8 +40,8 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         if not math.isfinite(met):
             raise OverflowError
         met = max(met, 0.0)  # rounding
-        if trail and met > 1.5 * trail[-1][1] and problem.loss == LOGISTIC:
-            sweeper.lanes.safe = True
+        if trail and met > (1.5 if problem.loss == LOGISTIC else 0.9) * trail[-1][1]:
+            sweeper.lanes.overshoot = 1 if problem.loss == LOGISTIC else STABLE
         # The gaps were met during the sweep; by its end they have fallen further.
         single = visits < 2 * len(sweeper.order)
         estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if single and trail and trail[-1][1] else 1)

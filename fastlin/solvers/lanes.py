@@ -6,6 +6,7 @@ far as there are lanes, in place of the other lanes' moves, and the copies are a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from fastlin.solvers.hessian import CALL_COST
 MAX_LANES = 4  # beyond this, what each lane misses of the others' moves costs more sweeps than it saves
 CACHED_VALUES = 2**17  # doubles that stay close to a core
 CAUTION = 1.15  # how much shorter each further lane makes the steps
+STABLE = 2 / CAUTION  # the overshoot of two lanes
 ROUND_WORK = 4  # the least work in a round, over what averaging the copies costs
 CALL_WORK = 2**23  # values in one kernel call, which Ctrl-C has to wait for
 
@@ -25,10 +27,12 @@ Result = TypeVar("Result")
 
 
 class Lanes:
-    def __init__(self, team: Team) -> None:
+    """`overshoot` limits how many times too far equal coordinates may carry a copy. From 2 on, they diverge."""
+
+    def __init__(self, team: Team, overshoot: float = math.inf) -> None:
         self._team = team
         self._copies: list[np.ndarray] = []
-        self.safe = False  # whether steps must be safe however alike the lanes' coordinates are
+        self.overshoot = overshoot
 
     def worthwhile(self, work: float, shared: np.ndarray) -> int:
         """The lanes for a sweep that reads so many values."""
@@ -36,7 +40,7 @@ class Lanes:
 
     def caution(self, lanes: int) -> float:
         """The factor on each step's curvature."""
-        return lanes if self.safe else CAUTION ** (lanes - 1)
+        return max(CAUTION ** (lanes - 1), lanes / self.overshoot)
 
     @staticmethod
     def pieces(work: float, shared: np.ndarray, lanes: int) -> int:
