@@ -8,6 +8,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
+from fastlin.solvers import proximal
 
 KINDS = [*((loss, 0.0) for loss in LOSSES), ("logistic", 1.0), ("logistic", 0.5), ("squared_hinge", 1.0)]
 
@@ -208,3 +209,15 @@ def test_no_weights_are_proved_within_a_few_iterations(solver, rare):
     assert np.abs(duals).sum() == pytest.approx(model.objective_, rel=1e-11)
     assert (np.abs(duals) <= 0.02 * weights[model.support_] * (1 + 1e-15)).all()
     assert np.abs(duals @ X[model.support_]).max() < 1e-5 and abs(duals.sum()) < 1e-9
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.7])
+def test_multinomial_l1_on_columns_that_every_class_uses(l1_ratio, monkeypatch):
+    X, y = make(400, 25, 5, density=0.3, noise=3)
+    options = {"C": 100.0, "l1_ratio": l1_ratio}
+    exact = LogisticRegression(tol=1e-9, **options).fit(X, y)
+    monkeypatch.setattr(proximal, "has_small_hessian", lambda _: False)
+    monkeypatch.setattr(proximal, "MATRICES", np.inf)
+    model = LogisticRegression(**options).fit(X, y)
+    assert_certified("logistic", model, X, y, exact.objective_)
+    assert model.n_iter_ < 15

@@ -11,7 +11,7 @@ from fastlin.data.blocks import ALONE
 from fastlin.data.gram import gram
 from fastlin.data.matrix import training_matrix
 from fastlin.solvers import newton
-from fastlin.solvers.lasso import solve_lasso
+from fastlin.solvers.lasso import best_shifts, solve_lasso
 from fastlin.solvers.losses import LOGISTIC, LOSSES
 
 
@@ -125,3 +125,16 @@ def test_the_two_loops_equal_the_bfgs_formula(steps):
         left = np.eye(25) - np.outer(move, change) / (move @ change)
         inverse = left @ inverse @ left.T + np.outer(move, move) / (move @ change)
     np.testing.assert_allclose(found, -inverse @ hessian @ points[-1], atol=1e-9)
+
+
+@pytest.mark.parametrize("width", [3, 4, 9])
+@pytest.mark.parametrize("ridge", [0.0, 0.1, 0.9])
+def test_the_best_shifts_beat_a_fine_grid(ridge, width):
+    W = np.random.default_rng(width).normal(0.5, 1, (20, width))
+
+    def penalties(moved):
+        return ((1 - ridge) * np.abs(moved) + ridge / 2 * moved**2).sum(axis=-1)
+
+    shifts, fall = best_shifts(W, ridge, 1 - ridge)
+    assert (penalties(W + shifts) <= penalties(W + np.linspace(-3, 3, 601)[:, None, None]) + 1e-12).all()
+    assert fall == pytest.approx((penalties(W) - penalties(W + shifts)).sum())

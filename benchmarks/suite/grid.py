@@ -5,8 +5,20 @@ from fastlin import LogisticRegression
 from . import SMALL
 from .cases import GRID, Case, generate, ours
 
-WITHOUT_A_PEER = [Case(20_000, 10_000, 40, loss="squared_hinge", C=1000.0, traits="l1")]
-CASES = {str(case): case for case in GRID + WITHOUT_A_PEER if not SMALL or case.rows * case.columns <= 10**5}
+MENDED = [  # once slow, and beyond the grid: most are too slow for any peer
+    Case(20_000, 10_000, 40, loss="squared_hinge", C=1000.0, traits="l1"),
+    Case(1000, 6000, 70, C=10.0, traits="l1"),
+    Case(20_000, 600, 20, classes=6, C=200.0, traits="l1"),
+    Case(2000, 3_000_000, 200, loss="hinge", C=0.2),
+    Case(3000, 6000, 20, loss="hinge", C=2000.0),
+    Case(16_000, 4000, 3, loss="hinge", C=3000.0, traits="weighted"),
+    Case(60_000, 10_000, 200, classes=16, C=8000.0, traits="float32 sorted"),
+    Case(900_000, 4000, 20, C=20.0, traits="sorted"),
+    Case(1000, 5000, classes=6, loss="hinge", C=0.2, traits="fortran"),
+    Case(1000, 3000, loss="squared_hinge", C=7000.0, traits="unscaled"),
+    Case(2000, 400, C=5.0),
+]
+CASES = {str(case): case for case in GRID + MENDED if not SMALL or case.rows * case.columns <= 10**5}
 
 
 class Grid:

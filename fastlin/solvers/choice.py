@@ -84,7 +84,7 @@ def _suits_sweeps(problem: Problem) -> bool:
         return True
     sweep = (data.work + STEP_WORK * data.n_rows) * max(problem.width / 4, 1)
     hessian = min(factored_cost(problem, sample_size(problem)), 100 if problem.loss == HINGE else NARROW)
-    newton_step = (1 + hessian) * (1 + 1.5 * CALL_COST / sweep)
+    newton_step = (1 + hessian) * (1 + 3 * CALL_COST / sweep)
     if problem.loss == HINGE and data.sparse:
         newton_step *= 4  # a sample says little about which rows with rare columns are near the margin
     if _stiffness(problem) * math.sqrt(_bits(problem)) <= _limits(problem).stiffness * newton_step:

@@ -14,17 +14,21 @@ from fastlin.data.team import checkpoint
 from fastlin.solvers.column_store import ColumnStore, largest
 from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.lanes import CALL_WORK, STABLE, Lanes
-from fastlin.solvers.lasso import solve_lasso
+from fastlin.solvers.lasso import best_shifts, solve_lasso
 from fastlin.solvers.problem import Problem
 
 EXACT_WEIGHTS, EXACT_EVERY = 150, 4  # so many weights are solved for exactly, at most every so many sweeps
 LANE_WEIGHTS = 200  # fewer are too alike to share among threads
 THRIFT = 6  # slow sweeps must have cost so many times as much as an exact solve
+WORTH = 3  # sweeps that a shift must gain as much as, since it costs the momentum
 STEP_COST = 30  # besides its entries
 
 
 class ColumnSweeps:
-    """`state` has a row of pulls for each class, as `columns.Sweeps` describes, and any that the coupling needs."""
+    """`state` has a row of pulls for each class, as `columns.Sweeps` describes, and any that the coupling needs.
+
+    `full` has a row of term numbers for each column that has a term for every one of many classes.
+    """
 
     def __init__(
         self,
@@ -34,7 +38,9 @@ class ColumnSweeps:
         firsts: np.ndarray,
         state: np.ndarray,
         coupling: columns.Coupling | None,
+        full: np.ndarray,
     ) -> None:
+        self._full = full
         self.problem, self._store, self._terms, self._firsts, self._state = problem, store, terms, firsts, state
         self._seeds, self._lanes = count(problem.seed << 20), Lanes(problem.data.team, STABLE)
         self.kernel = columns.Sweeps(
@@ -61,11 +67,23 @@ class ColumnSweeps:
             self._exact_at = self.count
             if sum(self._solve_restless(k) for k in range(len(self._firsts) - 1)):
                 self.restart()
+        if len(self._full) and not kernel.bound:
+            self._shift_classes()
         checkpoint()
         made, fall = self._shared_sweep() if self._shared else kernel.run(min(most, CALL_WORK // self._work), enough)
         self.count, self.fall = self.count + made, self.fall + fall
         store.allowance -= made * self._work + CALL_COST
         store.credit += made * self._work * kernel.slow
+
+    def _shift_classes(self) -> None:
+        """Moving a column's weights together changes no probability, and single steps would only creep that way."""
+        weights = self._terms["weight"]
+        shifts, fall = best_shifts(weights[self._full], self.problem.ridge, self.kernel.lasso)
+        if fall > WORTH * self.kernel.fall:
+            weights[self._full] += shifts
+            self._terms["origin"][self._full] += shifts
+            self.fall += fall
+            self.restart()
 
     def _shared_sweep(self) -> tuple[int, float]:
         kernel = self.kernel

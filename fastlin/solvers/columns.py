@@ -17,6 +17,7 @@ from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, three times as many as are not zero
 MAX_SWEEPS = 300
+MOSTLY = 0.7  # of the classes; a column that so many use gets a term for each, so that all can shift together
 AHEAD = 5  # columns copied for each one that is needed now
 
 FIELDS = ("weight", "origin", "slope", "total", "mean", "curvature", "damping", "fall")
@@ -58,7 +59,7 @@ class ColumnModel:
         else:
             self._polish(violation)
         step = np.zeros(W.shape)
-        step.ravel()[self._working] = self._terms["origin"] - self._terms["weight"]
+        step.ravel()[self._working] = W.take(self._working) - self._terms["weight"]
         if self.problem.intercept:
             step[-1] = self._pulls[:, -2] / self._masses - self._pulls[:, -1]
         if violation is None:
@@ -82,6 +83,9 @@ class ColumnModel:
     def _begin(self, W: np.ndarray, G: np.ndarray) -> None:
         problem, store, width = self.problem, self._store, W.shape[1]
         working = self._working_set(W, G)
+        full = _mostly_used(working[W.take(working) != 0], width)
+        if len(full):
+            working = np.union1d(working, (width * full[:, None] + np.arange(width)).ravel())
         self._working = working = working[np.argsort(working % width, kind="stable")] if width > 1 else working
         places, classes = store.places[working // width], working % width
         firsts = np.searchsorted(classes, np.arange(width + 1))
@@ -104,7 +108,8 @@ class ColumnModel:
             (scales, probabilities, _), masses = self._coupling, self._masses if problem.intercept else None
             shares = probabilities / self._roots
             coupling = columns.Coupling(self._roots, shares, scales, masses, G[-1].copy(), state[-1])
-        self._sweeps = ColumnSweeps(problem, store, terms, firsts, state, coupling)
+        shifted = np.isin(working // width, full).nonzero()[0] if len(full) else full
+        self._sweeps = ColumnSweeps(problem, store, terms, firsts, state, coupling, shifted.reshape(width, -1).T)
 
     def _copied(self, places: np.ndarray, firsts: np.ndarray) -> np.ndarray:
         """Terms for these columns of the store, with their entries in its scratch memory."""
@@ -160,6 +165,11 @@ class ColumnModel:
                 sweeps.advance(last - sweeps.count, 0.0)
                 if kernel.violation == 0:
                     return
+
+
+def _mostly_used(in_use: np.ndarray, width: int) -> np.ndarray:
+    """The columns in which most of many classes have a weight."""
+    return (np.bincount(in_use // width) > MOSTLY * width).nonzero()[0] if width > 1 else in_use[:0]
 
 
 def _distinct(ordered: np.ndarray) -> np.ndarray:

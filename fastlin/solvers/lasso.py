@@ -48,6 +48,16 @@ def pushes(w: np.ndarray, slopes: np.ndarray, lasso: float) -> np.ndarray:
     return np.maximum(np.abs(slopes + lasso * np.sign(w)) - lasso * (w == 0), 0)
 
 
+def best_shifts(W: np.ndarray, ridge: float, lasso: float) -> tuple[np.ndarray, float]:
+    """What to add to each row of W to minimise its penalty, and how far the penalty falls."""
+    width = W.shape[1]
+    tilts = (width - 2 * np.arange(width + 1)) * (lasso / (max(ridge, 1e-200) * width))
+    # The answer is a kink, or the minimum between two: it is the median of all those.
+    shifts = np.median(np.hstack([-W, tilts - W.mean(axis=1, keepdims=True) * (ridge > 0)]), axis=1, keepdims=True)
+    moved = W + shifts
+    return shifts, float((lasso * (np.abs(W) - np.abs(moved)) + ridge / 2 * (W**2 - moved**2)).sum())
+
+
 def precise_move(
     hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, thresholds: np.ndarray, end: np.ndarray, enough: float
 ) -> np.ndarray:
