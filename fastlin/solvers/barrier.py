@@ -22,7 +22,7 @@ from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 
 MAX_STEPS = 200
-ACCURACIES = 1e-3, 1e-5  # of the predictor's solve and the corrector's; looser ones cost more steps than they save
+ROUGH, FINE = 1e-3, 1e-5  # accuracies of the predictor and the corrector; looser ones cost more steps than they save
 PRODUCTS = 5000  # in one solve
 
 
@@ -40,7 +40,7 @@ class HingePath:
         products = (values + length * moves[0]) * (partners + length * moves[1]) if moves else values * partners
         return float((products @ self._weights).mean() / self._weights.sum())
 
-    def advance(self) -> None:
+    def advance(self, fine: float) -> None:
         problem, whole, values, partners = self.problem, self._whole, self.values, self.partners
         rates = 1 / (partners / values).sum(axis=0)  # how fast each dual falls with its margin
         hessian = IterativeHessian(problem, self._curved(self._weights * rates), problem.C, limit=PRODUCTS)
@@ -55,10 +55,10 @@ class HingePath:
             moves = np.array([move, -move])
             return step, moves, aims - partners * (1 + moves / values)
 
-        _, *moves = direction(np.zeros(values.shape), ACCURACIES[0])
+        _, *moves = direction(np.zeros(values.shape), ROUGH)
         now = self.mean_product()
         share = self.mean_product(min(self._room(*moves), 1), *moves) / now
-        step, *moves = direction(share**3 * now - moves[0] * moves[1], ACCURACIES[1])
+        step, *moves = direction(share**3 * now - moves[0] * moves[1], fine)
         length = min(0.97 * self._room(*moves), 1)
         self.w = self.w + length * step
         self.values, self.partners = values + length * moves[0], partners + length * moves[1]
@@ -83,7 +83,7 @@ def follow_hinge_path(problem: Problem, monitor: Monitor) -> None:
     assert whole is not None
     path, caps = HingePath(problem, whole), problem.C * whole.row_weights()
     for _ in range(MAX_STEPS):
-        path.advance()
+        path.advance(min(FINE, max(monitor.tol or 0, 1e-10) / 10))  # what a solve leaves stays in the gap
         finite = math.isfinite(offer_duals(problem, monitor, path.w, caps * path.rounded_duals()))
         if monitor.end_iteration() or not finite or path.mean_product() * caps.sum() < 1e-13 * monitor.objective:
             return

@@ -19,10 +19,7 @@ from fastlin.solvers.problem import Problem
 MEMORY = 20  # L-BFGS pairs, or fewer if they would take more than MEMORY_VALUES
 MEMORY_VALUES = 2**25
 SLOW = 0.05  # a step that leaves more than this share of the estimated gap asks for a better Hessian
-BOLDNESS = {
-    LOGISTIC: 2.2,
-    SQUARED_HINGE: 0.7,
-}  # a step's extra length, over its share of the objective
+BOLDNESS = {LOGISTIC: 2.2, SQUARED_HINGE: 0.7}  # a step's extra length, over its gain's share of the objective
 NEAR = 0.02  # the estimated gap, as a share of the objective, from which curvatures hardly change
 OUTDATED = 1.15  # the objective where a Hessian was made, over the present one
 

@@ -177,6 +177,7 @@ class Sweeper:
         if self._ascent.momentum is not None:
             settled &= ~self._ascent.momentum.has_moved()
         self.order, self._X = np.flatnonzero(~settled), self.whole.X
+        self._restless = self._restless[~settled[self._restless]]  # copies and momentum know only the active rows
 
 
 def _copy_of(X: Matrix, picks: np.ndarray, places: np.ndarray) -> Matrix:
