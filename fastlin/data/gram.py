@@ -49,16 +49,13 @@ def row_gram(X: Matrix, team: Team) -> np.ndarray:
     def fill(pair: tuple[slice, slice]) -> None:
         for first in range(0, X.n_columns, width):
             checkpoint()
-            left = tile(pair[0], first)
-            out[pair] += left @ (left if pair[0] == pair[1] else tile(pair[1], first)).T
+            with np.errstate(all="ignore"):  # the caller looks at the diagonal
+                left = tile(pair[0], first)
+                out[pair] += left @ (left if pair[0] == pair[1] else tile(pair[1], first)).T
         if pair[0] != pair[1]:
             out[pair[::-1]] = out[pair].T
 
-    def quietly(pair: tuple[slice, slice]) -> None:
-        with np.errstate(all="ignore"):  # the caller looks at the diagonal
-            fill(pair)
-
-    team.map(quietly, sorted(combinations_with_replacement(spans, 2), key=lambda pair: pair[0] == pair[1]))
+    team.map(fill, sorted(combinations_with_replacement(spans, 2), key=lambda pair: pair[0] == pair[1]))
     return out
 
 

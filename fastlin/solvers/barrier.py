@@ -18,6 +18,7 @@ from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE, LocalBlocks
 from fastlin.solvers.certificate import offer_duals
 from fastlin.solvers.hessian import Curved, IterativeHessian
+from fastlin.solvers.interior_point import room
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 
@@ -57,9 +58,9 @@ class HingePath:
 
         _, *moves = direction(np.zeros(values.shape), ROUGH)
         now = self.mean_product()
-        share = self.mean_product(min(self._room(*moves), 1), *moves) / now
+        share = self.mean_product(min(room(values, partners, *moves), 1), *moves) / now
         step, *moves = direction(share**3 * now - moves[0] * moves[1], fine)
-        length = min(0.97 * self._room(*moves), 1)
+        length = min(0.97 * room(values, partners, *moves), 1)
         self.w = self.w + length * step
         self.values, self.partners = values + length * moves[0], partners + length * moves[1]
 
@@ -67,9 +68,6 @@ class HingePath:
         blocks = self.problem.data.blocks.collect(lambda block: block)
         parts = np.split(curvatures, np.cumsum([block.n_rows for block in blocks[:-1]], dtype=np.intp))
         return LocalBlocks(list(map(Curved, blocks, parts)), self.problem.data.team if len(blocks) > 1 else ALONE)
-
-    def _room(self, moves: np.ndarray, partner_moves: np.ndarray) -> float:
-        return -1 / min((moves / self.values).min(), (partner_moves / self.partners).min(), -1e-9)
 
     def rounded_duals(self) -> np.ndarray:
         """With exact zeros for the rows that are plainly no support vectors."""

@@ -72,6 +72,11 @@ def _gram(lines: Block, scales: np.ndarray) -> np.ndarray:
     return gram(lines, scales[lines.first : lines.first + lines.n_rows], np.zeros(lines.X.n_columns))
 
 
+def room(values: np.ndarray, partners: np.ndarray, moves: np.ndarray, partner_moves: np.ndarray) -> float:
+    """The length of step at which a value or a partner first reaches 0."""
+    return -1 / min((moves / values).min(), (partner_moves / partners).min(), -1e-9)
+
+
 class CentralPath:
     """`values` is (plus, minus, alpha), and `partners` is (their rooms, the slack)."""
 
@@ -110,16 +115,13 @@ class CentralPath:
             return moves, (products - partners * (values + moves)) / values, db
 
         moves, partner_moves, _ = direction(0.0)
-        length, now = min(self._room(moves, partner_moves), 1), float(values @ partners)
+        length, now = min(room(values, partners, moves, partner_moves), 1), float(values @ partners)
         share = float((values + length * moves) @ (partners + length * partner_moves)) / now
         self._vanishing = moves / values < partner_moves / partners
         moves, partner_moves, db = direction(share**3 * now / len(values) - moves * partner_moves)
-        length = min(0.995 * self._room(moves, partner_moves), 1)
+        length = min(0.995 * room(values, partners, moves, partner_moves), 1)
         self.values, self.partners = values + length * moves, partners + length * partner_moves
         self.b += length * db
-
-    def _room(self, moves: np.ndarray, partner_moves: np.ndarray) -> float:
-        return -1 / min((moves / self.values).min(), (partner_moves / self.partners).min(), -1e-9)
 
     def rounded(self) -> tuple[np.ndarray, np.ndarray]:
         """(the weights, alpha), with exact zeros where a value falls faster than its partner."""

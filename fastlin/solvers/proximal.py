@@ -197,9 +197,8 @@ class SparseMultinomialObjective(MultinomialObjective):
             scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.collect(_sampled), strict=True))
             probabilities = np.ascontiguousarray(probabilities.T)
             scales = self.problem.C * scales
-            faint = min(
-                self._store.faint / 4, 0.3 * self._store.last_fall / point.objective
-            )  # the proof needs them all
+            # Faint rows come back as the steps shrink, since the proof needs them all.
+            faint = min(self._store.faint / 4, 0.3 * self._store.last_fall / point.objective)
             curvatures = scales * probabilities * np.maximum(1 - probabilities, 1e-16)
             self._quadratic = ColumnModel(self.problem, self._store, curvatures, Classes(scales, probabilities, faint))
 
@@ -244,7 +243,7 @@ def has_small_hessian(problem: Problem) -> bool:
 def _curved_ahead(rows: Any, loss: Loss, gain: float) -> Curved:
     """The curvatures that a step will meet, if the last one took the share `gain` off the objective.
 
-    Most of the logistic loss's fade along a long step. But a badly wrong row has a steep loss and no curvature, so
+    The logistic loss's curvature mostly fades along a long step. But a badly wrong row has a steep loss and none, so
     without a floor its score would move without limit.
     """
     slopes = loss.slopes(rows.scores * rows.block.signs())
