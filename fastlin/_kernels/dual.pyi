@@ -11,13 +11,14 @@ class Ascent:
     boost: float
     caution: float
     clearance: float
+    left: float
     momentum: Momentum | None
     on_gram: bool
     scattered: bool
     def __init__(
         self, labels: np.ndarray, weights: np.ndarray | None, duals: np.ndarray, loss: int, C: float
     ) -> None: ...
-    def settle(self, active: int, unrest: float) -> None: ...
+    def settle(self, active: int, gaps: float, unrest: float) -> None: ...
 
 def sweep(X: Matrix, ascent: Ascent, order: np.ndarray, met: np.ndarray, w: np.ndarray) -> tuple[int, float, float]: ...
 def sweep_few(

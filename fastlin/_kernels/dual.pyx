@@ -1,6 +1,6 @@
 """Sweeps of dual coordinate ascent: each row in turn moves its dual variables, and the weights with them."""
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 import numpy as np
@@ -37,14 +37,18 @@ cdef class Ascent:
     cdef public Momentum momentum  # or None. It may leave duals outside their bounds, until their next step.
     cdef public bint on_gram  # whether the rows are those of X X^T, and the scores stand in for the weights
     cdef public bint scattered  # whether the rows or the weights are too many for the cache
+    cdef double met  # the last sweep's gaps, as they were met
+    cdef readonly double left  # about what is left of them
 
     def __init__(self, labels, weights, duals, int loss, double C):
         self.labels, self.weights, self.duals, self.loss, self.C = labels, weights, duals, loss, C
         self.boost = self.caution = 1
         self.clearance = np.inf
 
-    cpdef void settle(self, Py_ssize_t active, double unrest) noexcept nogil:
-        """After a sweep: let rows rest that are a few typical steps away from mattering."""
+    cpdef void settle(self, Py_ssize_t active, double gaps, double unrest) noexcept nogil:
+        """After a sweep: guess its end's gap, and let rows rest that are a few typical steps away from mattering."""
+        self.left = gaps * pow(gaps / self.met, 0.8) if 0 < gaps < self.met else max(gaps, 0.0)
+        self.met = gaps
         self.clearance = 2.5 * sqrt(unrest / max(active, 1))
 
 
@@ -135,12 +139,12 @@ def sweep_few(
             w[d], w[d + 1], made, whole = 2 * w[d] - w[d + 1], w[d], made + kept + 1, kept == n
             shuffle_runs(&order[0], kept, 1, &seed)
             kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
-            ascent.settle(kept, unrest)
-            if recall and not whole and (gaps <= enough or made - recalled_at > 4 * n):
+            ascent.settle(kept, gaps, unrest)
+            if recall and not whole and (ascent.left <= enough or made - recalled_at > 4 * n):
                 kept, recalled_at = n, made
                 for i in range(n):
                     order[i] = i
-            elif made >= visits or not gaps > enough:
+            elif made >= visits or not ascent.left > enough:
                 break
     return order_array[:kept], gaps, made
 

@@ -24,8 +24,10 @@ from fastlin.solvers.no_weights import try_no_weights
 from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.proximal import solve_sparse, solving_cost, try_sparse
+from fastlin.solvers.small_newton import is_small, small_step_cost, solve_small
 from fastlin.solvers.sweeper import STEP_WORK, support_share, typical_squared_norm
 
+TINY = 1e5  # a step's cost, up to which Newton's method ends before sweeps have been chosen and set up
 NARROW = 25  # passes that a factored Hessian may cost
 SHORT_COLUMNS = 8  # the same with L1 on sparse rows, whose columns are quick to sweep
 TRIAL_WORK = 2**23  # values in a pass; beyond it, Newton's start from a sample beats sweeps on separable rows too
@@ -80,6 +82,8 @@ def _suits_sweeps(problem: Problem) -> bool:
     data = problem.data
     if data.n_rows * problem.width > max(CLASS_DUALS, data.work + data.n_columns * problem.width):
         return False
+    if is_small(problem):
+        return small_step_cost(problem) > TINY and _has_few_bits(problem)
     if _has_few_bits(problem):
         return True
     sweep = (data.work + STEP_WORK * data.n_rows) * max(problem.width / 4, 1)
@@ -123,7 +127,22 @@ def _newton_passes(problem: Problem) -> float:
 
 
 def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    ascend(problem, monitor, warm, _newton_passes(problem) if relieved else math.inf)
+    ascend(problem, monitor, warm, lambda: _newton_passes(problem) if relieved else math.inf)
+
+
+def _small_first(solver: Solver) -> Solver:
+    def both(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
+        if is_small(problem) and "interior_point" not in monitor.solvers:
+            solve_small(problem, monitor, warm)
+            warm = _gainful_weights(monitor)
+        if not monitor.done:
+            solver(problem, monitor, warm, relieved)
+
+    return both
+
+
+def _gainful_weights(monitor: Monitor) -> np.ndarray | None:
+    return monitor.weights if monitor.objective < monitor.null_objective else None
 
 
 def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
@@ -154,9 +173,9 @@ def _interior_point(problem: Problem, monitor: Monitor, warm: np.ndarray | None,
 
 SOLVERS: dict[str, Solver] = {
     "dual_cd": _dual_cd,
-    "newton": _newton,
+    "newton": _small_first(_newton),
     "augmented_lagrangian": _lagrangian,
-    "proximal_newton": _proximal,
+    "proximal_newton": _small_first(_proximal),
     "interior_point": _interior_point,
 }
 
@@ -193,7 +212,7 @@ def solve(problem: Problem, monitor: Monitor, solver: str = "auto", warm: np.nda
                 if monitor.tol is not None or (len(names) > 1 and monitor.relative_gap > ROUNDING):
                     del names[0]  # without a tol the budget is spent, by the last solver that can do any good
                 lost = name == "dual_cd" and monitor.relative_gap > 0.9  # such weights mislead about the duals' size
-                warm = monitor.weights if monitor.objective < monitor.null_objective and not lost else None
+                warm = None if lost else _gainful_weights(monitor)
     except OverflowError:
         problem.data.check_finite()
         raise ValueError("X, C or the weights are so large that float64 overflows: give them smaller units") from None

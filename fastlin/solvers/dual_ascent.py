@@ -6,6 +6,7 @@ It maximises C * sum(weight * dual_value(a)) - |v|^2 / 2, with v = C * sum(weigh
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from itertools import count
 
 import numpy as np
@@ -20,18 +21,19 @@ from fastlin.solvers.problem import Problem
 from fastlin.solvers.sweeper import Sweeper
 
 TRIED, STUCK = 0.3, 0.05  # the share of their patience that sweeps spend in any case; if they get nowhere
+TREND = 6  # sweeps, before their rate of progress means anything
 MOST_SWEEPS = 4000  # however cheap, so that the next solver has most of max_iter
 RELIEF = 10  # the stretch that clears the worst margin, over the mean miss
 
 
-def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience: float) -> None:
-    """Run until the monitor is satisfied, or the rate of progress says that `patience` more passes will not do."""
+def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience: Callable[[], float]) -> None:
+    """Run until the monitor is satisfied, or the rate of progress says that `patience()` more passes will not do."""
     data = problem.data
     kind = Sweeper if problem.row_gram is None else GramSweeper
     sweeper = kind(problem, *starting_point(problem, monitor.weights, warm), monitor.null_objective)
     spent = 0.0  # passes so far
     trail: list[tuple[float, float]] = []  # (passes, gap met) after each sweep
-    objective, lag, proof_due = monitor.objective, 1.0, math.inf
+    objective, lag, proof_due, limit = monitor.objective, 1.0, math.inf, math.inf
     allowed = monitor.allowed_gap(objective, objective) / 4
     for sweeps in count(1):
         relief = _relief(problem, objective, len(sweeper.order))
@@ -42,16 +44,15 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
         met = max(met, 0.0)  # rounding
         if trail and met > (1.5 if problem.loss == LOGISTIC else 0.9) * trail[-1][1]:
             sweeper.lanes.overshoot = 1 if problem.loss == LOGISTIC else STABLE
-        # The gaps were met during the sweep; by its end they have fallen further.
-        single = visits < 2 * len(sweeper.order)
-        estimate = met * (min(met / trail[-1][1], 1) ** 0.5 if single and trail and trail[-1][1] else 1)
-        estimate *= relief
+        estimate = sweeper.gap * relief
         trail.append((spent, met))
         if sweeps in (1, 2, 4) or sweeps % 16 == 0:
-            objective = min(sweeper_objective(sweeper) + estimate, monitor.objective)
+            objective = min(_rough_objective(sweeper, estimate, monitor.null_objective), monitor.objective)
         allowed = monitor.allowed_gap(max(objective, 0), estimate)
-        tried = spent > patience * (STUCK if _is_stuck(trail) else TRIED)
-        hopeless = (tried and _remaining(trail, allowed) > patience) or (sweeps >= MOST_SWEEPS and patience < math.inf)
+        if sweeps == TREND:
+            limit = patience()
+        tried = spent > limit * (STUCK if _is_stuck(trail) else TRIED)
+        hopeless = (tried and _remaining(trail, allowed) > limit) or (sweeps >= MOST_SWEEPS and limit < math.inf)
         if estimate * lag <= allowed or monitor.is_last or hopeless or spent > proof_due:
             gap, margins = prove(problem, monitor, sweeper.weights(), sweeper.duals)
             objective, spent = monitor.objective, spent + 1
@@ -66,13 +67,13 @@ def ascend(problem: Problem, monitor: Monitor, warm: np.ndarray | None, patience
             return
 
 
-def sweeper_objective(sweeper: Sweeper) -> float:
-    """The dual objective, from a few thousand rows."""
-    problem, whole = sweeper.problem, sweeper.whole
+def _rough_objective(sweeper: Sweeper, gap: float, null: float) -> float:
+    """From a few thousand rows' duals. They can hide a small gain on w = 0, but the optimum gains its penalty."""
+    problem, whole, penalty = sweeper.problem, sweeper.whole, sweeper.penalty()
     every = whole.n_rows * problem.width // 20000 + 1
     values = row_dual_values(problem, sweeper.duals[::every])
     total = values.sum() if whole.weights is None else values @ whole.weights[::every]
-    return problem.C * total * whole.n_rows / len(values) - sweeper.penalty()
+    return min(problem.C * total * whole.n_rows / len(values) - penalty + gap, null - min(penalty, null / 2))
 
 
 def _relief(problem: Problem, objective: float, n_active: int) -> float:
@@ -97,8 +98,6 @@ def _is_stuck(trail: list[tuple[float, float]]) -> bool:
 
 def _remaining(trail: list[tuple[float, float]], allowed: float) -> float:
     """The passes still needed, at the rate of the last half of the run."""
-    if len(trail) < 6:
-        return 0.0
     (spent_then, _), (spent, _) = trail[len(trail) // 2], trail[-1]
     then = max(gap for _, gap in trail[len(trail) // 2 - 1 : len(trail) // 2 + 1])
     now = min(gap for _, gap in trail[-3:])

@@ -11,9 +11,9 @@ import numpy as np
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
-from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overlay, tighten
-from fastlin.solvers.hessian import CALL_COST, InterceptHessian
-from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
+from fastlin.solvers.balance import Balance, balance, sample_size
+from fastlin.solvers.certificate import overlay, tighten
+from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.softmax import ClassMover, Sampled, class_probabilities, evaluate_classes
@@ -99,20 +99,21 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
     """Offer both bounds to the monitor. Returns the gap, and the margins if the loss lets rows rest at a bound."""
     held = _held(problem, duals)
     parts, (loss, dual_sum, imbalance) = held.step(_totals, problem, w)
-    penalty, imbalance = problem.penalty(w), problem.C * imbalance
+    penalty = problem.penalty(w)
     objective = penalty + problem.C * loss
     if not np.isfinite(objective):
         raise OverflowError
     margins = None if problem.loss == LOGISTIC else np.concatenate(parts.collect(lambda part: part))
     best = _stretched(problem, monitor, w, objective, margins)
     monitor.offer(*best)
-    gap = objective - (problem.C * dual_sum - penalty - float(np.vdot(w[-1], imbalance)))
-    moved, wanted = None, monitor.allowed_gap(objective, gap)
-    if problem.intercept:
-        residual = problem.zeros()
-        residual[-1] = -imbalance
-        gap, moved = _balanced_gap(problem, held, w, objective, residual, gap, wanted)
-    record = None if problem.loss == LOGISTIC else partial(_duals, _held(problem, duals.copy()), moved)
+    moved = None
+    if problem.intercept and w.ndim == 1:
+        moved = balance(problem, duals, imbalance, margins)
+        dual_sum, penalty = dual_sum + moved.gain, problem.penalty(w + moved.pull)
+    gap = objective - (problem.C * dual_sum - penalty)
+    if problem.intercept and w.ndim > 1:
+        gap = _balanced_class_gap(problem, held, w, objective, problem.C * imbalance, gap)
+    record = None if problem.loss == LOGISTIC else partial(_duals, problem.data.whole, duals.copy(), moved)
     monitor.offer_gap(objective, gap, record)
     return max(gap - (objective - best[1]), 0.0), margins
 
@@ -139,7 +140,7 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     values, weights = row_dual_values(problem, duals), block.weights
     dual_sum = float(values.sum() if weights is None else values @ weights)
     if w.ndim > 1:
-        imbalance = np.ones(len(duals)) @ row_factors(block, duals, 1.0)
+        imbalance = np.ones(len(duals)) @ row_factors(block, duals, 1.0) if problem.intercept else 0.0
         return None, (evaluate_classes(block, w, None, False)[1][0], dual_sum, imbalance)
     scores = None if problem.loss == LOGISTIC else np.empty(block.n_rows)
     loss = passes.evaluate(block.X, block.labels, weights, None, problem.loss.code, w, None, scores)
@@ -150,35 +151,15 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     return None if scores is None else scores * signs, (loss, dual_sum, imbalance)
 
 
-def _balanced_gap(
-    problem: Problem, held: Blocks, w: np.ndarray, objective: float, residual: np.ndarray, gap: float, wanted: float
-) -> tuple[float, Blocks]:
-    """The gap once a sample of the rows with room to move has taken up the classes' imbalance."""
-    data = problem.data
-    size = max(data.n_rows / 16, min(CALL_COST / 4 * data.n_rows / data.work, 2000), 100, 40 * problem.width)
-    mover: Any
-    if w.ndim > 1:
-        mover = ClassMover(problem, held.map(_class_sample, w, size / data.n_rows, problem.seed), None)
-    else:
-        held, total = held.step(_with_room, problem)
-        rows = held.map(_sample, w, size / total, problem.seed)
-        mover = BinaryMover(problem, rows, InterceptHessian(rows, problem.C))
-    return tighten(problem, mover, w, objective, residual, gap, np.inf), mover.rows
-
-
-def _with_room(held: Held, problem: Problem) -> tuple[tuple[Held, np.ndarray], float]:
-    duals = held.duals
-    room = (duals if problem.loss == SQUARED_HINGE else duals * (1 - duals)) + 1e-9
-    if held.block.weights is not None:
-        room *= held.block.weights
-    return (held, room), float(room.sum())
-
-
-def _sample(state: tuple[Held, np.ndarray], w: np.ndarray, rate: float, seed: int) -> Movable:
-    (block, duals), room = state
-    picks, chances = pointwise.draw(block.labels, np.full(2, rate), room, seed)
-    block = block.take(picks)
-    return Movable(block, room[picks] / chances, block.margins(w), duals[picks])
+def _balanced_class_gap(
+    problem: Problem, held: Blocks, w: np.ndarray, objective: float, imbalance: np.ndarray, gap: float
+) -> float:
+    """The gap once a sample of the rows has taken up the imbalance of many classes."""
+    residual = problem.zeros()
+    residual[-1] = -imbalance
+    rows = held.map(_class_sample, w, sample_size(problem) / problem.data.n_rows, problem.seed)
+    row_gaps = gap + float(w[-1] @ imbalance)
+    return tighten(problem, ClassMover(problem, rows, None), w, objective, residual, row_gaps, np.inf)
 
 
 def _class_sample(held: Held, w: np.ndarray, rate: float, seed: int) -> Sampled:
@@ -187,5 +168,7 @@ def _class_sample(held: Held, w: np.ndarray, rate: float, seed: int) -> Sampled:
     return Sampled(block, block.row_weights(), class_probabilities(block, w), held.duals[picks])
 
 
-def _duals(held: Blocks, moved: Blocks | None, n_rows: int) -> np.ndarray:
-    return overlay(n_rows, held.collect(tuple), [] if moved is None else moved.collect(moved_duals))
+def _duals(whole: Any, duals: np.ndarray, moved: Balance | None, n_rows: int) -> np.ndarray:
+    if moved is not None:
+        duals[moved.picks] = moved.duals
+    return overlay(n_rows, [(whole, duals)])

@@ -25,9 +25,11 @@ from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.problem import Problem
 
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
+RUN_ROWS = 2**14  # fewer stay in cache
 STEP_WORK = 20  # what a step costs besides its row, in values read
 COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
 TRIAL_ROWS = 3000
+FAST = 0.2  # of its gaps; a sweep that leaves less needs no help
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
 
@@ -37,15 +39,25 @@ def _some_rows(block: Block) -> Matrix:
 
 
 def typical_squared_norm(block: Block) -> float:
-    norms = scan.squared_norms(_some_rows(block))
+    return _median_square(_some_rows(block))
+
+
+def _median_square(X: Matrix) -> float:
+    norms = scan.squared_norms(X)
     return float(np.partition(norms, len(norms) // 2)[len(norms) // 2])
 
 
-def _rho(block: Block) -> float:
-    """Where the rows share a mean, w can stand in for the intercept, and b settles only if rho is about its square."""
+def _rho(problem: Problem, block: Block, null_objective: float) -> float:
+    """Where the rows share a mean, w can stand in for the intercept, and b settles only if rho is about its square.
+
+    And b oscillates if rho is far below the inverse of the curvature in b. That is about the null objective, but far
+    more for the hinge with a rare class, where many common rows lie on the margin.
+    """
     sample = block._replace(X=_some_rows(block))
-    mean = sample.weighted_sum(np.full(sample.n_rows, 1 / sample.n_rows))[:-1]
-    return max(RHO * typical_squared_norm(block), float(mean @ mean) / 2)
+    mean, square = sample.weighted_sum(np.full(sample.n_rows, 1 / sample.n_rows))[:-1], _median_square(sample.X)
+    totals = problem.data.class_weights
+    evenness = (2 * totals.min() / totals.sum()) ** 2 if problem.loss == HINGE else 1
+    return max(RHO * square, float(mean @ mean) / 2, 20 * evenness / null_objective)
 
 
 def support_share(problem: Problem) -> float:
@@ -81,10 +93,9 @@ class Sweeper:
         self.visit_cost = self._length / (1 + self.on_gram)
         self._ascent.on_gram = self.on_gram
         self._ascent.scattered = state.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
-        self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
+        self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > RUN_ROWS else 1
         if problem.intercept:
-            # The null objective is about the curvature in b. With rho far below its inverse, b oscillates.
-            self._ascent.constant = max(_rho(data.whole), 20 / null_objective)
+            self._ascent.constant = _rho(problem, data.whole, null_objective)
         self._state[-1] -= self._ascent.constant * imbalance
         self.order = np.arange(data.n_rows)
         self._seeds = count(problem.seed << 20)
@@ -101,6 +112,11 @@ class Sweeper:
 
     def penalty(self) -> float:
         return self.problem.penalty(self.w)
+
+    @property
+    def gap(self) -> float:
+        """A guess, for the end of the last sweep."""
+        return self._ascent.left
 
     def sweep(self, enough: float, to_come: float) -> tuple[float, int]:
         """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
@@ -130,9 +146,8 @@ class Sweeper:
         order, met, gaps, unrest = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
         if self.problem.loss != LOGISTIC:
             self.order = order
-            self._ascent.settle(len(order), unrest)
-        restless = met > 4 * gaps / max(len(order), 1)
-        self._restless = order[restless] if met[restless].sum() > 0.5 * gaps else order[:0]
+        self._ascent.settle(len(order), gaps, unrest)
+        self._restless = _restless(order, met, gaps) if self.gap > FAST * gaps else order[:0]
         return gaps, visits
 
     def _consider_momentum(self, to_come: float) -> None:
@@ -178,6 +193,12 @@ class Sweeper:
             settled &= ~self._ascent.momentum.has_moved()
         self.order, self._X = np.flatnonzero(~settled), self.whole.X
         self._restless = self._restless[~settled[self._restless]]  # copies and momentum know only the active rows
+
+
+def _restless(order: np.ndarray, met: np.ndarray, gaps: float) -> np.ndarray:
+    """The few rows that hold most of the gap, if there are such."""
+    places = (met > 4 * gaps / max(len(order), 1)).nonzero()[0]
+    return order[places] if met[places].sum() > 0.5 * gaps else order[:0]
 
 
 def _copy_of(X: Matrix, picks: np.ndarray, places: np.ndarray) -> Matrix:
