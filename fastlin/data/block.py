@@ -124,14 +124,17 @@ class Tile(NamedTuple):
     rows: slice
     values: np.ndarray | None  # the dense rows, ready for BLAS
 
-    def times(self, W: np.ndarray) -> np.ndarray:
+    def products(self, W: np.ndarray) -> np.ndarray:
+        """`times`, without W's last row."""
         if self.values is not None:
-            out = self.values @ W[:-1]
-            out += W[-1]
-        else:
-            out = np.empty((self.rows.stop - self.rows.start, W.shape[1]))
-            out[:] = W[-1]
-            products.multiply(self.X, self.rows.start, W, out)
+            return self.values @ W[:-1]
+        out = np.zeros((self.rows.stop - self.rows.start, W.shape[1]))
+        products.multiply(self.X, self.rows.start, W, out)
+        return out
+
+    def times(self, W: np.ndarray) -> np.ndarray:
+        out = self.products(W)
+        out += W[-1]
         return out
 
     def add_transposed(self, R: np.ndarray, out: np.ndarray, squared: bool = False) -> None:

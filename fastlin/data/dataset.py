@@ -92,7 +92,8 @@ def _against_rest(block: Block, positive: int) -> Block:
 
 
 def _width(n_classes: int) -> int:
-    return 1 if n_classes == 2 else n_classes
+    """A pass with this many classes, in passes with two."""
+    return max(n_classes // 3, 1)
 
 
 def class_totals(block: Block, n_classes: int) -> np.ndarray:

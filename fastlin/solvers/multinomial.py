@@ -88,7 +88,7 @@ class MultinomialObjective:
         kind, (passes_then, then) = self._affordable(passes + 1), self._renewed_at
         cost = self._costs[kind] / self._pass_cost
         if kind is FullHessian:
-            return cost if cost > 3 else 0.0
+            return cost if cost > 0.5 else 0.0
         # A renewal forgets what L-BFGS has learnt, so it needs a better kind of model or a point far from the last.
         if isinstance(self._model, kind) and then is not None and then.objective < 1.03 * point.objective:
             return cost + 4 * passes_then + 20
@@ -158,7 +158,7 @@ class MultinomialObjective:
         if not problem.intercept:
             return None
         return ClassMover(
-            problem, self._sample(point, max(problem.data.n_rows / 8, 40 * problem.width, 2000), False, True), None
+            problem, self._sample(point, max(problem.data.n_rows / 8, 5 * problem.width, 2000), False, True), None
         )
 
     def certify(self, point: Point, monitor: Monitor) -> float:

@@ -12,7 +12,7 @@ from fastlin._kernels import pointwise, products
 from fastlin.data.blocks import Blocks
 from fastlin.data.gram import gram
 from fastlin.data.team import checkpoint
-from fastlin.solvers.hessian import SINGLE_COLUMNS, Spread, factor_cost, gram_row_cost, solve_centred
+from fastlin.solvers.hessian import CALL_COST, SINGLE_COLUMNS, Spread, factor_cost, gram_row_cost, solve_centred
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.problem import Problem, block_seed
 from fastlin.solvers.softmax import Sampled
@@ -145,12 +145,17 @@ class ClassGrams:
         data, size = problem.data, problem.data.n_columns + 1
         if problem.width * size**2 > MAX_CLASS_GRAMS:
             return np.inf
-        return problem.width * (min(data.n_rows, CLASS_ROWS * size) * gram_row_cost(data) + factor_cost(size) / 2 + 2e5)
+        rows = min(data.n_rows, ClassGrams.rows(size))
+        return problem.width * (rows * gram_row_cost(data) + factor_cost(size) / 2 + 5 * CALL_COST)
+
+    @staticmethod
+    def rows(size: int) -> int:
+        return max(CLASS_ROWS * size, 1500)
 
     def __init__(self, problem: Problem, rows: Blocks, spread: Spread) -> None:
         self.intercept, self._centre, self._team = problem.intercept, spread.centre, problem.data.team
         size, dtype = problem.data.n_columns + 1, _gram_type(problem, spread)
-        count = max(CLASS_ROWS * size, 1500)
+        count = self.rows(size)
         rows, masses = rows.step(_by_class)
         self._factors: list[Cholesky] = []
 
@@ -197,7 +202,7 @@ class FullHessian:
     @staticmethod
     def cost(problem: Problem) -> float:
         size = (problem.data.n_columns + 1) * problem.width
-        return min(problem.data.n_rows, ROWS * size) * FullHessian.row_cost(problem) + factor_cost(size)
+        return min(problem.data.n_rows, ROWS * size) * FullHessian.row_cost(problem) + factor_cost(size) + 3 * CALL_COST
 
     def __init__(self, problem: Problem, rows: Blocks, spread: Spread) -> None:
         self.problem, self.centre = problem, spread.centre
@@ -233,9 +238,9 @@ def _full_hessian(rows: Sampled, centre: np.ndarray) -> np.ndarray:
         checkpoint()
         tile = np.empty((min(height, block.n_rows - start), size))
         products.densify(block.X, start, centre, roots, tile)
-        tile = (tile[:, :, None] * rows.probabilities[start : start + height, None, :]).reshape(len(tile), -1)
+        tile = (tile[:, None, :] * rows.probabilities[start : start + height, :, None]).reshape(len(tile), -1)
         hessian -= tile.T @ tile
-    hessian = hessian.reshape(size, width, size, width)
+    hessian = hessian.reshape(width, size, width, size).transpose(1, 0, 3, 2).copy()
     own = np.einsum("ikjk->ikj", hessian)
     own[:] = 0
     own[:] = -hessian.sum(axis=3)  # p (1 - p) is p times the other classes' probabilities: nothing cancels

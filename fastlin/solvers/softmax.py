@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
 
 from fastlin._kernels import softmax
 from fastlin.data.block import Block
@@ -28,8 +27,8 @@ def evaluate_classes(
     doubts, value = np.empty(block.n_rows), 0.0
     with np.errstate(all="ignore"):  # the caller sees a NaN in the value, and finds its cause
         for tile in block.tiles(W.shape[1], centre, W.dtype.type):
-            scores, weights = tile.times(W), None if block.weights is None else block.weights[tile.rows]
-            value += softmax.residuals(scores, block.labels[tile.rows], weights, doubts[tile.rows])
+            scores, weights = tile.products(W), None if block.weights is None else block.weights[tile.rows]
+            value += softmax.residuals(scores, np.ascontiguousarray(W[-1]), block.labels[tile.rows], weights, doubts[tile.rows])
             if gradient is not None:
                 tile.add_transposed(scores, gradient)
     return Doubted(block, doubts), (value, gradient)
@@ -56,19 +55,12 @@ class Sampled(NamedTuple):
         return self.scales[:, None] * self.probabilities * np.maximum(1 - self.probabilities, 1e-16)
 
 
-def _bent(rows: Sampled, span: slice, scores: np.ndarray) -> np.ndarray:
-    """The rows' Hessians in their scores, times `scores`."""
-    p = rows.probabilities[span]
-    scores -= np.einsum("ik,ik->i", p, scores)[:, None]
-    scores *= p
-    scores *= rows.scales[span, None]
-    return scores
-
-
 def hessian_product(rows: Sampled, direction: np.ndarray) -> np.ndarray:
     image = np.zeros(direction.shape)
     for tile in rows.block.tiles(direction.shape[1]):
-        tile.add_transposed(_bent(rows, tile.rows, tile.times(direction)), image)
+        moves = tile.times(direction)
+        softmax.bend(moves, rows.probabilities[tile.rows], rows.scales[tile.rows])
+        tile.add_transposed(moves, image)
     return image
 
 
@@ -112,29 +104,21 @@ class ClassMover:
 
 
 def _move(rows: Sampled, step: np.ndarray) -> tuple[Sampled, tuple[np.ndarray, float]]:
-    """Each row goes as far as the Newton step predicts, or until a probability would reach 0."""
     pull, duals, gap_change, weights = np.zeros(step.shape), rows.duals.copy(), 0.0, rows.block.row_weights()
     only_intercepts = not step[:-1].any()
     for tile in rows.block.tiles(step.shape[1]):
         span = tile.rows
-        scores = np.tile(step[-1], (span.stop - span.start, 1)) if only_intercepts else tile.times(step)
-        scores -= np.take_along_axis(scores, rows.probabilities[span].argmax(axis=1)[:, None], 1)  # less to cancel
-        change = _bent(rows, span, scores)
-        overshoot = (change / (duals[span] * weights[span, None] + 1e-300)).max(axis=1)
-        change /= np.maximum(overshoot, 1)[:, None]
-        tile.add_transposed(change, pull)
-        duals[span] = np.maximum(duals[span] - change / weights[span, None], 0)
-        gap_change += _gaps(rows, span, duals[span], weights) - _gaps(rows, span, rows.duals[span], weights)
+        moves = np.repeat(step[-1:], span.stop - span.start, axis=0) if only_intercepts else tile.times(step)
+        softmax.bend(moves, rows.probabilities[span], rows.scales[span])
+        softmax.lower_duals(moves, weights[span], duals[span])
+        tile.add_transposed(moves, pull)
+        gap_change += _gaps(rows, span, duals, weights) - _gaps(rows, span, rows.duals, weights)
     return rows._replace(duals=duals), (pull, gap_change)
 
 
 def _gaps(rows: Sampled, span: slice, duals: np.ndarray, weights: np.ndarray) -> float:
     """A row's share of the gap is the divergence of its duals from its probabilities."""
-    if duals.base is rows.probabilities:
+    if duals is rows.probabilities:
         return 0.0
-    p = np.maximum(rows.probabilities[span], 1e-300)
-    terms = kl_div(duals, p)
-    sure = p > 1 - 1e-4  # there the formula leaves only rounding, so a bound from its curvature stands in
-    p, duals = p[sure], duals[sure]
-    terms[sure] = np.where(duals > 0.99, (duals - p) ** 2 / 1.98, terms[sure])
-    return float(weights[span] @ terms.sum(axis=1))
+    terms = softmax.divergences(duals[span].ravel(), rows.probabilities[span].ravel())
+    return float((weights[span] @ terms.reshape(-1, duals.shape[1])).sum())
