@@ -11,7 +11,15 @@ def scale_columns(
     terms: np.ndarray, sources: np.ndarray, entries: np.ndarray, roots: np.ndarray, numbers: np.ndarray, out: np.ndarray
 ) -> None: ...
 
-@final
+@finaldef scale_full_columns(
+    terms: np.ndarray,
+    sources: np.ndarray,
+    values: np.ndarray,
+    roots: np.ndarray,
+    rows: np.ndarray | None,
+    out: np.ndarray,
+) -> None: ...
+
 class Coupling:
     def __init__(
         self,

@@ -7,7 +7,9 @@ import numpy as np
 
 from fastlin._kernels.momentum cimport Momentum
 from fastlin._kernels.random cimport shuffle_runs
-from fastlin._kernels.rows cimport Row, Rows, column, prefetch, prefetch_bytes, value
+from fastlin._kernels.rows cimport (
+    Dense32, Row, Rows, add_scaled, column, dot, prefetch, prefetch_bytes, squared_norm, value,
+)
 from fastlin._kernels.shrink cimport shrunk
 from fastlin._kernels.tiles cimport fetch_row
 
@@ -79,7 +81,28 @@ def scale_columns(
             terms[j].stop, terms[j].total, terms[j].curvature = at, first, second
 
 
-cdef inline double dot(const Entry* entries, const Term* term, const double* pulls) noexcept nogil:
+def scale_full_columns(
+    Term[::1] terms, const Py_ssize_t[::1] sources, const float[::1] values, const double[::1] roots,
+    const Py_ssize_t[::1] rows, float[::1] out,
+):
+    """`scale_columns` for columns that hold a value for every row. Only `rows` are kept, or all if that is None."""
+    cdef Py_ssize_t j, r, n = roots.shape[0]
+    cdef const float* source
+    cdef float* kept
+    with nogil:
+        for j in range(terms.shape[0] if n else 0):
+            source, kept = &values[sources[j]], &out[terms[j].start]
+            for r in range(n):
+                kept[r] = <float> (roots[r] * source[r if rows is None else rows[r]])
+            terms[j].total = dot(<Dense32> None, full_column(&out[0], &terms[j]), &roots[0])
+            terms[j].curvature = squared_norm(<Dense32> None, full_column(&out[0], &terms[j]))
+
+
+cdef inline Row full_column(const float* values, const Term* term) noexcept nogil:
+    return Row(<const char*> (values + term.start), NULL, term.stop - term.start, 1)
+
+
+cdef inline double dot_entries(const Entry* entries, const Term* term, const double* pulls) noexcept nogil:
     cdef double a = 0, b = 0, c = 0, d = 0
     cdef Py_ssize_t k = term.start
     while k + 4 <= term.stop:
@@ -93,7 +116,7 @@ cdef inline double dot(const Entry* entries, const Term* term, const double* pul
     return a + b + c + d
 
 
-cdef inline void add(const Entry* entries, const Term* term, double scale, double* pulls) noexcept nogil:
+cdef inline void add_entries(const Entry* entries, const Term* term, double scale, double* pulls) noexcept nogil:
     cdef Py_ssize_t k = term.start, stop = term.stop
     while k + 4 <= stop:
         pulls[entries[k].row] += scale * entries[k].value
@@ -149,7 +172,8 @@ cdef class Sweeps:
     With a `bound` a little under the L1 weight, steps only bring in the slopes that are as far over it.
     """
 
-    cdef const Entry[::1] entries
+    cdef const Entry[::1] entries  # of the columns,
+    cdef const float[::1] values  # or their values alone, if they have one for every row
     cdef Term[::1] terms
     cdef const Py_ssize_t[::1] firsts
     cdef double[:, ::1] pulls
@@ -163,7 +187,8 @@ cdef class Sweeps:
     cdef readonly bint slow
 
     def __init__(self, entries, terms, firsts, pulls, coupling, ridge, lasso, seed):
-        self.entries, self.terms, self.firsts, self.pulls, self.coupling = entries, terms, firsts, pulls, coupling
+        self.entries, self.values = (entries, None) if entries.dtype.names else (None, entries)
+        self.terms, self.firsts, self.pulls, self.coupling = terms, firsts, pulls, coupling
         self.ridge, self.lasso, self.seed = ridge, lasso, seed
         self.order, self.hot = np.arange(len(terms) + 1), np.empty(len(terms) + 1, np.intp)
 
@@ -239,7 +264,9 @@ cdef class Sweeps:
         cdef Py_ssize_t at, n = self.pulls.shape[1] - 2
         cdef double slope, curvature, move, fall = 0, violation = 0, imbalance = pulls[n]
         cdef double ridge = self.ridge, lasso = self.lasso, bound = self.bound
-        cdef const Entry* entries = &self.entries[0]
+        cdef bint full = self.entries is None
+        cdef char* memory = <char*> &self.values[0] if full else <char*> &self.entries[0]
+        cdef Py_ssize_t unit = sizeof(float) if full else sizeof(Entry)
         cdef Term* term
         cdef const Term* following
         for at in range(size):
@@ -247,10 +274,12 @@ cdef class Sweeps:
             if at + 2 < size:
                 prefetch(&self.terms[order[at + 2]])
                 following = &self.terms[order[at + 1]]
-                prefetch_bytes(
-                    <const char*> (entries + following.start), (following.stop - following.start) * sizeof(Entry)
-                )
-            slope = term.slope + dot(entries, term, pulls) - term.mean * imbalance
+                prefetch_bytes(memory + following.start * unit, (following.stop - following.start) * unit)
+            slope = term.slope - term.mean * imbalance
+            if full:
+                slope += dot(<Dense32> None, full_column(<float*> memory, term), pulls)
+            else:
+                slope += dot_entries(<Entry*> memory, term, pulls)
             if bound > 0:
                 curvature = term.curvature
                 move = shrunk(0, slope, curvature, bound) if fabs(slope) > 2 * lasso - bound else 0
@@ -264,7 +293,10 @@ cdef class Sweeps:
             if move != 0:
                 fall, violation = fall + term.fall, max(violation, fabs(curvature * move))
                 imbalance += boost * move * term.total
-                add(entries, term, boost * move, pulls)
+                if full:
+                    add_scaled(<Dense32> None, full_column(<float*> memory, term), boost * move, pulls)
+                else:
+                    add_entries(<Entry*> memory, term, boost * move, pulls)
         pulls[n] = imbalance
         return fall, violation
 

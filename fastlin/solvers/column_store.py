@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from fastlin._kernels import columns, scan
-from fastlin.data.block import Block
+from fastlin._kernels import columns, products, rows, scan
+from fastlin.data.block import TILE_VALUES, Block, densified
 from fastlin.data.dataset import equal_spans
 from fastlin.solvers.problem import Problem
 
@@ -14,11 +14,15 @@ ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
 TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
 FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
 COLUMN_COST = 10  # of copying a column, in entries
+FULL_COST = 0.3  # of a dense column's value, which vector instructions read, beside a sparse one's entry
 FAINT = 0.02  # the share of all curvature that a model may do without
 
 
 class ColumnStore:
-    """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1]."""
+    """Column c, once added, has the entries from starts[places[c]] to starts[places[c] + 1].
+
+    Dense columns have one for every row, so theirs are bare values.
+    """
 
     def __init__(self, problem: Problem, allowance: float) -> None:
         data = problem.data
@@ -31,7 +35,8 @@ class ColumnStore:
         self._blocks: list[Block] = data.blocks.collect(lambda block: block)
         self._counts = data.blocks.collect(_column_counts)
         self.places = np.full(data.n_columns, -1, np.intp)
-        self.starts, self.entries = np.zeros(1, np.intp), np.empty(1, ENTRY)
+        self.starts, self.entries = np.zeros(1, np.intp), np.empty(1, ENTRY if data.sparse else np.float32)
+        self.entry_cost = 1.0 if data.sparse else FULL_COST
         self.reaches = np.empty(0)  # how far a unit of each place's weight can move a score
         self.trusted_move, self.faint, self.forcing = TRUSTED_MOVE, FAINT, FORCING
         self._whole_steps = 0
@@ -39,7 +44,7 @@ class ColumnStore:
         self.last_fall = np.inf  # of the model, along that step
         self.allowance = allowance  # what sweeps may still cost before another method takes over
         self.credit = 0.0  # what slow sweeps have cost, less the exact solves that it has paid for
-        self.scratch = np.empty(0, ENTRY)
+        self.scratch = self.entries[:0]
 
     def note_arrival(self, w: np.ndarray) -> None:
         """Be bolder if the last step was taken whole. If it was cut, the model left out too much."""
@@ -53,19 +58,21 @@ class ColumnStore:
     def reserve(self, size: int) -> None:
         """Make room for so many entries in `scratch`. Every model uses the same memory, since fresh pages are slow."""
         if size >= len(self.scratch):
-            self.scratch = np.empty(max(2 * size, self.starts[-1]) + 1, ENTRY)
+            self.scratch = np.empty(max(2 * size, self.starts[-1]) + 1, self.entries.dtype)
 
     def gather(self, starts: np.ndarray, stops: np.ndarray, n_rows: int) -> sp.csc_array | np.ndarray:
         """These stretches of the scratch memory, as columns: an array, if BLAS would be quicker on it."""
         ends = np.append(0, (stops - starts).cumsum())
         entries = self.scratch.take(np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts))
+        if not self._problem.data.sparse:
+            return entries.reshape(len(starts), n_rows).T.astype(float)
         matrix = sp.csc_array(
             (entries["value"].astype(float), entries["row"].astype(np.intp), ends), (n_rows, len(starts))
         )
         return matrix.toarray() if 8 * matrix.nnz > n_rows * len(starts) else matrix
 
     def add(self, wanted: np.ndarray) -> None:
-        problem, team, new = self._problem, self._problem.data.team, wanted[self.places[wanted] < 0]
+        problem, new = self._problem, wanted[self.places[wanted] < 0]
         first, left = len(self.starts) - 1, problem.data.n_values - self.starts[-1]
         asked = sum(int(counts[new].sum()) for counts in self._counts) + COLUMN_COST * len(new)
         if left + COLUMN_COST * (len(self.places) - first) < 1.5 * (asked + problem.data.n_values / 4):
@@ -76,9 +83,35 @@ class ColumnStore:
         self.starts = np.append(self.starts, used + lengths.cumsum())
         if self.starts[-1] >= len(self.entries):
             room = min(4 * self.starts[-1], sum(int(counts.sum()) for counts in self._counts)) + 1
-            entries = np.empty(room, ENTRY)
+            entries = np.empty(room, self.entries.dtype)
             entries[:used] = self.entries[:used]
             self.entries = entries
+        reaches = self._copy_entries(new, counts) if problem.data.sparse else self._copy_values(new)
+        self.reaches = np.append(self.reaches, reaches)
+        if not np.isfinite(reaches).all():
+            raise OverflowError
+
+    def _copy_values(self, new: np.ndarray) -> np.ndarray:
+        """Fill the last places from dense rows, and return their reaches."""
+        data, intercept = self._problem.data, self._problem.intercept
+        assert data.whole is not None
+        X, out = data.whole.X, self.entries[self.starts[-1 - len(new)] : self.starts[-1]].reshape(-1, data.n_rows)
+        transposed, count = rows.dense(X.values.T), max(2 * TILE_VALUES // len(X.values), 16)
+
+        def copy(first: int) -> np.ndarray:
+            picked, part = transposed.pick(new[first : first + count]), out[first : first + count]
+            if X.picks is None:
+                products.densify(picked, 0, np.zeros(data.n_rows), None, part)
+            else:
+                densified(picked, np.float32).take(X.picks, axis=1, out=part, mode="clip")
+            high, low = part.max(axis=1).astype(float), part.min(axis=1)
+            return high - low if intercept else np.maximum(high, -low)
+
+        return np.concatenate([np.empty(0), *data.team.map(copy, range(0, len(new), count))])
+
+    def _copy_entries(self, new: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The same from sparse rows. `counts` has a row for each block."""
+        problem, team, first = self._problem, self._problem.data.team, len(self.starts) - 1 - len(new)
         order = np.full(len(self.places), -1, np.int32)
         order[new] = np.arange(len(new))
         starts = self.starts[first:-1]
@@ -93,11 +126,9 @@ class ColumnStore:
         full = problem.data.n_rows if problem.intercept else -1
         team.map(
             lambda span: columns.find_reaches(self.entries, self.starts[first + span.start :], full, reaches[span]),
-            equal_spans(lengths.cumsum(), len(self._blocks)),
+            equal_spans(counts.sum(axis=0).cumsum(), len(self._blocks)),
         )
-        self.reaches = np.append(self.reaches, reaches)
-        if not np.isfinite(self.reaches).all():
-            raise OverflowError
+        return reaches
 
 
 def largest(indices: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:

@@ -46,7 +46,7 @@ class ColumnSweeps:
         self.kernel = columns.Sweeps(
             store.scratch, terms, firsts, state, coupling, problem.ridge, problem.lasso, next(self._seeds)
         )
-        self._costs = terms["stop"] - terms["start"] + STEP_COST
+        self._costs = (terms["stop"] - terms["start"]) * store.entry_cost + STEP_COST
         entries = int(self._costs.sum())
         self._work = 2 * entries + state.size * (1 if coupling is None else 4)  # of a sweep
         self._shared = self._work > CALL_WORK or self._lanes.worthwhile(2 * entries / (len(firsts) - 1), state[0]) > 1

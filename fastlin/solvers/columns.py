@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin._kernels import columns
-from fastlin.data.blocks import THREADED_WORK
+from fastlin.data.blocks import ALONE, THREADED_WORK
 from fastlin.data.dataset import equal_spans
 from fastlin.solvers.column_store import ColumnStore, largest
 from fastlin.solvers.column_sweeps import ColumnSweeps
@@ -115,7 +115,8 @@ class ColumnModel:
         """Terms for these columns of the store, with their entries in its scratch memory."""
         store, team, terms = self._store, self.problem.data.team, np.zeros(len(places), TERM)
         sources = store.starts[places]
-        lengths = store.starts[places + 1] - sources
+        sparse, kept = self.problem.data.sparse, self._roots[0].nonzero()[0]
+        lengths = store.starts[places + 1] - sources if sparse else np.full(len(places), len(kept))
         terms["stop"] = ends = lengths.cumsum()
         terms["start"] = ends - lengths
         store.reserve(int(lengths.sum()))
@@ -124,13 +125,18 @@ class ColumnModel:
             roots, span = self._roots[job[0]], job[1]
             if self._coupling is not None:
                 roots = np.sqrt(without_faint_rows(roots**2, self._coupling.faint))
-            columns.scale_columns(terms[span], sources[span], store.entries, roots, self._numbers, store.scratch)
+            source = terms[span], sources[span], store.entries
+            if sparse:
+                columns.scale_columns(*source, roots, self._numbers, store.scratch)
+            else:
+                columns.scale_full_columns(*source, roots[kept], kept if len(kept) < len(roots) else None, store.scratch)
 
+        shared = lengths.sum() * store.entry_cost > THREADED_WORK
         if len(firsts) > 2:
             jobs = [(k, slice(*firsts[k : k + 2])) for k in range(len(firsts) - 1)]
         else:
-            jobs = [(0, span) for span in equal_spans(ends, team.size if lengths.sum() > THREADED_WORK else 1)]
-        team.map(copy, jobs)
+            jobs = [(0, span) for span in equal_spans(ends, team.size if shared else 1)]
+        (team if shared else ALONE).map(copy, jobs)
         return terms
 
     def _descend(self) -> None:
