@@ -29,6 +29,14 @@ def make(n_rows, n_columns, classes=2, density=1.0, seed=0, noise=1.0):
     return X, (scores + noise * rng.gumbel(size=scores.shape)).argmax(axis=1)
 
 
+def word_counts(n_rows, n_columns, length, seed=0):
+    """Zipf frequencies, so most columns are rare."""
+    rng = np.random.default_rng(seed)
+    columns = (n_columns ** rng.random(n_rows * length)).astype(int) - 1
+    X = sp.csr_array((rng.uniform(0.2, 1, len(columns)), (np.arange(len(columns)) // length, columns)))
+    return X, X @ rng.normal(size=X.shape[1]) + rng.logistic(size=n_rows) > 0
+
+
 def dense(X):
     return np.asarray(X.toarray() if sp.issparse(X) else X, float)
 

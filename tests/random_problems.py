@@ -8,6 +8,7 @@ import multiprocessing
 import warnings
 from collections import Counter
 from typing import Any, NamedTuple
+from unittest import mock
 
 import clarabel
 import numpy as np
@@ -25,6 +26,8 @@ from certified_oracles import (
     quadratic_solution,
 )
 from scipy.special import softmax
+
+from fastlin.solvers import small_newton
 
 ROUNDING = 1e-9  # of the objective: columns far from 0 leave the test's own sums no more exact than this
 SHAPES = {  # ranges of rows and of columns
@@ -156,20 +159,32 @@ def _conic_solution(X, y, C, intercept, l1_ratio, weights):
 
 
 def verdicts(seed):
-    """The faults of a default fit to this seed's problem, and "loose reference" if the check has little force."""
+    """The faults of a default fit to this seed's problem, and "loose reference" if the check has little force.
+
+    Most of these problems are small, so each is also fitted as a large one would be.
+    """
     with warnings.catch_warnings(), BLAS.limit(limits=1):
-        loss, X, y, weights, options = problem = draw(seed)
+        problem = draw(seed)
         warnings.filterwarnings("ignore", ".* stopped at a duality gap")
-        model = estimator(loss, **options).fit(X, y, weights)
         best = reference(problem)
-        reached = model_objective(loss, model, dense(X), y, 1.0 if weights is None else weights)
+        found = _faults(problem, best)
+        if problem.loss != "hinge":
+            with mock.patch.object(small_newton, "MAX_COST", 0):
+                found |= _faults(problem, best)
+    return sorted(found)
+
+
+def _faults(problem, best):
+    loss, X, y, weights, options = problem
+    model = estimator(loss, **options).fit(X, y, weights)
+    reached = model_objective(loss, model, dense(X), y, 1.0 if weights is None else weights)
     found = {
         "unconverged": not (model.converged_ and model.duality_gap_ <= model.tol),
         "false certificate": model.objective_ * (1 - model.duality_gap_) > best * (1 + ROUNDING),
         "false objective": abs(model.objective_ - reached) > reached * model.tol / 100,
         "loose reference": not best <= reached * (1 + model.tol / 10),
     }
-    return [name for name, holds in found.items() if holds]
+    return {name for name, holds in found.items() if holds}
 
 
 def main():

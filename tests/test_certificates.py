@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastlin import LinearSVC, LogisticRegression
 from fastlin.data import block
 from fastlin.data.sources import open_training
-from fastlin.solvers import choice, sweeper
+from fastlin.solvers import choice, newton, sweeper
 from fastlin.solvers.losses import SQUARED_HINGE
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.multipliers import shift_margins
@@ -81,6 +81,28 @@ def test_shifted_margins_prove_the_true_problem(shape, l1_ratio, fit_intercept):
     assert monitor.converged and monitor.bound <= best * (1 + 1e-11) and best <= monitor.objective * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_the_small_newton_method_alone_reaches_the_optimum(loss, l1_ratio, fit_intercept, monkeypatch):
+    monkeypatch.setattr(newton, "Descent", None)
+    (X, y), weights = make(300, 15), np.arange(300) % 4 * 0.7
+    model = estimator(loss, C=0.2, l1_ratio=l1_ratio, fit_intercept=fit_intercept, tol=1e-9).fit(X, y, weights)
+    assert_certified(loss, model, X, y, optimum(loss, X, y, 0.2, fit_intercept, l1_ratio, weights), weights)
+    assert model.n_iter_ <= 8
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("logistic", 3), ("squared_hinge", 2)])
+def test_l1_on_dense_columns_equals_that_on_sparse_ones(loss, classes, order):
+    X, y = make(200, 1500, classes)
+    for weights in (None, np.arange(200) % 4 * 0.7):
+        model = estimator(loss, C=0.05, l1_ratio=1, tol=1e-7).fit(np.asarray(X, order=order), y, weights)
+        best = estimator(loss, C=0.05, l1_ratio=1, tol=1e-9).fit(sp.csr_array(X), y, weights).objective_
+        assert_certified(loss, model, X, y, best, 1.0 if weights is None else weights)
+        assert model.coef_.any() and model.n_iter_ < 20
+
+
 def test_l1_on_separable_rows_at_a_large_c_hands_over():
     X, y = make(200, 500)
     model = LinearSVC(C=1000, l1_ratio=1).fit(X, y)
@@ -101,6 +123,7 @@ def test_sweeps_copy_a_large_fortran_matrix_in_pieces(loss, classes, monkeypatch
 @pytest.mark.parametrize("C", [1e-3, 1.0, 1e3])
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("shape", ["narrow", "wide"])
+@pytest.mark.usefixtures("either_newton")
 def test_two_classes_reach_the_optimum_in_any_storage(shape, loss, C, fit_intercept):
     X, y, best = case(shape, loss, C, fit_intercept)
     for stored in (dense(X), np.asfortranarray(dense(X)), sp.csr_array(X)):

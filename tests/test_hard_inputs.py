@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from certified_oracles import LOSSES, assert_certified, estimator, make, model_objective, optimum
+from certified_oracles import LOSSES, assert_certified, estimator, make, model_objective, optimum, word_counts
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 
@@ -21,6 +21,7 @@ def awkward(X):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
+@pytest.mark.usefixtures("either_newton")
 def test_awkward_columns_reach_the_optimum(loss, l1_ratio, classes):
     X, y = make(200, 6, classes)
     X = awkward(X)
@@ -47,6 +48,7 @@ def test_awkward_columns_converge_on_tall_and_on_wide_data(loss, l1_ratio, class
 @pytest.mark.parametrize("C", [1e-6, 1e-3, 1.0, 1e3, 1e6])
 @pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+@pytest.mark.usefixtures("either_newton")
 def test_raw_real_data_are_certified_with_the_defaults(load, loss, l1_ratio, C):
     model = estimator(loss, C=C, l1_ratio=l1_ratio).fit(*load(return_X_y=True))
     assert model.converged_ and model.duality_gap_ <= model.tol
@@ -62,6 +64,7 @@ def test_separable_categories_are_certified_at_a_huge_c(C, loss):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("C", "unit"), [(1e-7, 1.0), (1.0, 1e-4)])
+@pytest.mark.usefixtures("either_newton")
 def test_a_tiny_c_or_tiny_units_still_rank(C, unit, loss):
     X, y = make(270, 13)
     X = (X - X.mean(axis=0)) * unit
@@ -112,6 +115,7 @@ def test_a_rare_class_and_a_rare_column_survive_sampling(loss):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.usefixtures("either_newton")
 def test_balanced_integer_weights_equal_repeated_rows(loss, classes):
     X, y = make(90, 5, classes)
     counts = np.random.default_rng(0).integers(0, 4, len(y))
@@ -142,6 +146,7 @@ def test_an_offset_meets_the_optimality_conditions(shape, l1_ratio):
 
 @pytest.mark.parametrize(("loss", "l1_ratio"), KINDS)
 @pytest.mark.parametrize("X", [np.zeros((6, 2)), sp.csr_matrix((6, 50_000)), np.ones((6, 1))])
+@pytest.mark.usefixtures("either_newton")
 def test_columns_without_information_give_the_null_model(X, loss, l1_ratio):
     model = estimator(loss, l1_ratio=l1_ratio).fit(X, [0, 1, 1, 1, 0, 1])
     assert np.abs(model.coef_).max() < 1e-6 and (model.predict(X) == 1).all()
@@ -164,19 +169,12 @@ def test_multinomial_l1_converges_on_few_rows_of_many_classes():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("l1_ratio", [0.5, 1])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+@pytest.mark.usefixtures("either_newton")
 def test_l1_is_certified_at_a_huge_c_on_huge_columns(loss, l1_ratio, fit_intercept):
     X, y = make(270, 6)
     times = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, 270)
     for rows, labels in ((np.column_stack([X, times]), y), load_breast_cancer(return_X_y=True)):
         assert estimator(loss, C=1e6, l1_ratio=l1_ratio, fit_intercept=fit_intercept).fit(rows, labels).converged_
-
-
-def word_counts(n_rows, n_columns, length, seed=0):
-    """Zipf frequencies, so most columns are rare."""
-    rng = np.random.default_rng(seed)
-    columns = (n_columns ** rng.random(n_rows * length)).astype(int) - 1
-    X = sp.csr_array((rng.uniform(0.2, 1, len(columns)), (np.arange(len(columns)) // length, columns)))
-    return X, X @ rng.normal(size=X.shape[1]) + rng.logistic(size=n_rows) > 0
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.special import entr, expit
+from scipy.special import entr, expit, kl_div, log_softmax
 
-from fastlin._kernels import column_sets, passes, pointwise
+from fastlin._kernels import column_sets, passes, pointwise, softmax
+from fastlin._kernels.expansion import Expansion
 from fastlin.data.block import Block
 from fastlin.data.blocks import ALONE
 from fastlin.data.gram import gram
@@ -138,3 +139,53 @@ def test_the_best_shifts_beat_a_fine_grid(ridge, width):
     shifts, fall = best_shifts(W, ridge, 1 - ridge)
     assert (penalties(W + shifts) <= penalties(W + np.linspace(-3, 3, 601)[:, None, None]) + 1e-12).all()
     assert fall == pytest.approx((penalties(W) - penalties(W + shifts)).sum())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [3, 4, 5, 6, 13, 3000])
+def test_the_multinomial_residuals_equal_scipy(width, dtype):
+    rng, n = np.random.default_rng(width), 300
+    scores = (rng.normal(size=(n, width)) * np.geomspace(0.01, 100, n)[:, None]).astype(dtype)
+    intercepts, labels, weights = rng.normal(size=width).astype(dtype), rng.integers(0, width, n, "i4"), rng.random(n)
+    logs, doubts = log_softmax((scores + intercepts).astype(float), axis=1), np.empty(n)
+    value, error = softmax.residuals(scores, intercepts, labels, weights, doubts), 100 * float(np.finfo(dtype).eps)
+    assert value == pytest.approx(-weights @ logs[np.arange(n), labels], rel=error)
+    np.testing.assert_allclose(scores, weights[:, None] * (np.exp(logs) - np.eye(width)[labels]), atol=error)
+    np.testing.assert_allclose(doubts, -weights * np.expm1(logs.max(axis=1)), atol=error)
+    for place in range(min(width, 6)):
+        scores = np.zeros((1, width), dtype)
+        scores[0, place] = np.nan
+        assert np.isnan(softmax.residuals(scores, intercepts, labels[:1], None, doubts[:1]))
+
+
+@pytest.mark.parametrize("width", [3, 9])
+def test_moved_duals_stay_distributions_and_their_divergence_equals_scipy(width):
+    rng = np.random.default_rng(width)
+    p, moves, weights = rng.dirichlet(np.full(width, 0.5), 200), rng.normal(size=(200, width)), rng.random(200) + 0.1
+    expected = weights[:, None] * (p * moves - p * (p * moves).sum(axis=1, keepdims=True))
+    softmax.bend(moves, p, weights)
+    np.testing.assert_allclose(moves, expected, atol=1e-14)
+    duals, inside = p.copy(), (expected < weights[:, None] * p).all(axis=1)
+    softmax.lower_duals(moves, weights, duals)
+    assert 0 < inside.sum() < 200 and duals.min() >= 0
+    np.testing.assert_allclose(moves[inside], expected[inside], atol=1e-14)
+    np.testing.assert_allclose(moves, weights[:, None] * (p - duals), atol=1e-14)
+    np.testing.assert_allclose(duals.sum(axis=1), 1)
+    np.testing.assert_allclose(softmax.divergences(duals.ravel(), p.ravel()), kl_div(duals, p).ravel(), atol=1e-14)
+
+
+@pytest.mark.parametrize("loss", [LOGISTIC, LOSSES["squared_hinge"]])
+def test_the_small_expansion_agrees_with_finite_differences(loss):
+    rng = np.random.default_rng(0)
+    A, caps, w = rng.normal(size=(50, 4)), rng.random(50), rng.normal(size=4)
+    model = Expansion(A, caps, loss.code, 3, 0.7, 0.0)
+
+    def at(point):
+        return np.append(model.move_to(point), model.gradient)
+
+    slopes = np.array([at(w + move) - at(w - move) for move in 1e-6 * np.eye(4)]) / 2e-6
+    assert model.move_to(w) == pytest.approx(caps @ loss.values(A @ w) + 0.35 * w[:3] @ w[:3])
+    np.testing.assert_allclose(np.column_stack([model.gradient, model.hessian]), slopes, atol=1e-6)
+    step = -np.linalg.solve(model.hessian, model.gradient)
+    length, fall, _ = model.search(w, step)
+    assert abs(at(w + length * step)[1:] @ step) <= 0.03 * fall

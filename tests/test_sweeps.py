@@ -3,14 +3,18 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from certified_oracles import LOSSES, assert_certified, estimator, make, optimum
+from certified_oracles import LOSSES, assert_certified, estimator, make, optimum, word_counts
 
 from fastlin import LinearSVC
 from fastlin._kernels.momentum import Momentum
 from fastlin.data.gram import row_gram
 from fastlin.data.matrix import unchecked_matrix
+from fastlin.data.sources import open_training
 from fastlin.data.team import Team
 from fastlin.solvers import gram_sweeper, lanes, sweeper
+from fastlin.solvers.balance import balance
+from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
+from fastlin.solvers.problem import Problem
 
 KINDS = [*((loss, 2) for loss in LOSSES), ("logistic", 4), ("hinge", 3)]
 
@@ -105,3 +109,25 @@ def test_equal_rows_and_columns_do_not_make_threads_diverge(loss, l1_ratio, thre
     alone, shared = (estimator(loss, n_jobs=n_jobs, **options).fit(X, y) for n_jobs in (1, threads))
     assert shared.converged_ and shared.objective_ == pytest.approx(alone.objective_, rel=1e-5)
     assert shared.solver_ == alone.solver_
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("loss", [LOGISTIC, HINGE, SQUARED_HINGE])
+def test_balanced_duals_are_feasible_whatever_the_imbalance(loss, seed):
+    rng, (X, y) = np.random.default_rng(seed), make(3000, 5)
+    weights, signs, duals = rng.lognormal(size=3000) ** (1 + seed % 2), 2 * y - 1, rng.random(3000)
+    duals = [duals, duals.round(), duals * (y == seed % 2), 0 * duals][seed % 4]
+    with open_training(X, y, weights) as training:
+        moved = balance(Problem(training.data, loss, 3.0), duals, weights @ (duals * signs), rng.normal(size=3000))
+    after = duals.copy()
+    after[moved.picks] = moved.duals
+    assert after.min() >= 0 and after.max() <= loss.dual_limit and abs(weights @ (after * signs)) < 1e-9
+    np.testing.assert_allclose(moved.pull[:-1], 3 * (weights * signs * (after - duals)) @ X, atol=1e-9)
+    assert moved.gain == pytest.approx(weights @ (loss.dual_values(after) - loss.dual_values(duals)), abs=1e-9)
+
+
+def test_the_hinges_intercept_settles_with_a_rare_class_at_a_small_c():
+    X, y = word_counts(20_000, 30_000, 9)[0], np.random.default_rng(0).integers(10, size=20_000)
+    for rare in range(4):
+        model = LinearSVC(loss="hinge", C=0.002, n_jobs=1).fit(X, y == rare)
+        assert model.converged_ and model.n_iter_ < 48

@@ -10,8 +10,7 @@ def find_reaches(entries: np.ndarray, starts: np.ndarray, full: int, out: np.nda
 def scale_columns(
     terms: np.ndarray, sources: np.ndarray, entries: np.ndarray, roots: np.ndarray, numbers: np.ndarray, out: np.ndarray
 ) -> None: ...
-
-@finaldef scale_full_columns(
+def scale_full_columns(
     terms: np.ndarray,
     sources: np.ndarray,
     values: np.ndarray,
@@ -20,6 +19,7 @@ def scale_columns(
     out: np.ndarray,
 ) -> None: ...
 
+@final
 class Coupling:
     def __init__(
         self,

@@ -39,6 +39,10 @@ class Blocks(ABC):
     def collect(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Every block's result, in order."""
 
+    def peek(self, getter: Callable[[Any], Any] = lambda value: value) -> list[Any]:
+        """`collect`, for what is ready and not worth a thread."""
+        return self.expecting(0).collect(getter)
+
     def step_ahead(
         self, sums: Sequence[Sum], function: Callable[..., tuple[Any, Any]], *args: Any
     ) -> tuple[Blocks, Any]:

@@ -15,6 +15,7 @@ from fastlin.data.blocks import ALONE, THREADED_WORK, Blocks, LocalBlocks
 from fastlin.data.team import Team
 
 BLOCK_WORK = 2**25  # values in one kernel call, which Ctrl-C has to wait for
+SPAN_WORK = 2**18  # sparse values for each thread; with fewer, a fit's many short calls lose what its passes gain
 ROW_WORK = 8  # a row's loss costs about as much as this many values
 
 Result = TypeVar("Result")
@@ -117,7 +118,7 @@ def equal_spans(ends: np.ndarray, count: int) -> list[slice]:
 def spans(X: Matrix, threads: int, width: int = 1) -> list[tuple[int, int]]:
     """Cut rows into spans of equal work: one for each thread, or more if they would be too long."""
     work = X.n_values + ROW_WORK * X.n_rows
-    count = max(min(threads, work * width // THREADED_WORK), 1)
+    count = max(min(threads, work * width // (SPAN_WORK * (1 if X.sparse else 4))), 1)
     count *= -(-work // (BLOCK_WORK * count))
     if count <= 1:
         return [(0, X.n_rows)]

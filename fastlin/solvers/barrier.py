@@ -65,7 +65,7 @@ class HingePath:
         self.values, self.partners = values + length * moves[0], partners + length * moves[1]
 
     def _curved(self, curvatures: np.ndarray) -> LocalBlocks:
-        blocks = self.problem.data.blocks.collect(lambda block: block)
+        blocks = self.problem.data.blocks.peek()
         parts = np.split(curvatures, np.cumsum([block.n_rows for block in blocks[:-1]], dtype=np.intp))
         return LocalBlocks(list(map(Curved, blocks, parts)), self.problem.data.team if len(blocks) > 1 else ALONE)
 

@@ -32,7 +32,7 @@ class ColumnStore:
                 "give: use l1_ratio=0, fewer columns, or rows in memory or in an SvmlightFile"
             )
         self._problem = problem
-        self._blocks: list[Block] = data.blocks.collect(lambda block: block)
+        self._blocks: list[Block] = data.blocks.peek()
         self._counts = data.blocks.collect(_column_counts)
         self.places = np.full(data.n_columns, -1, np.intp)
         self.starts, self.entries = np.zeros(1, np.intp), np.empty(1, ENTRY if data.sparse else np.float32)

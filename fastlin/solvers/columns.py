@@ -129,7 +129,9 @@ class ColumnModel:
             if sparse:
                 columns.scale_columns(*source, roots, self._numbers, store.scratch)
             else:
-                columns.scale_full_columns(*source, roots[kept], kept if len(kept) < len(roots) else None, store.scratch)
+                columns.scale_full_columns(
+                    *source, roots[kept], kept if len(kept) < len(roots) else None, store.scratch
+                )
 
         shared = lengths.sum() * store.entry_cost > THREADED_WORK
         if len(firsts) > 2:

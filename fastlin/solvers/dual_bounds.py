@@ -60,7 +60,7 @@ def starting_point(problem: Problem, null: np.ndarray, warm: np.ndarray | None) 
     if not share > 0:
         return w, duals, 0.0
     w[:-2] = share * pull[:-1]
-    return w, (1 - share) * duals + share * np.concatenate(slopes.collect(lambda part: part)), share * pull[-1]
+    return w, (1 - share) * duals + share * np.concatenate(slopes.peek()), share * pull[-1]
 
 
 def _slopes_and_pull(block: Block, problem: Problem, w: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -103,7 +103,7 @@ def prove(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) 
     objective = penalty + problem.C * loss
     if not np.isfinite(objective):
         raise OverflowError
-    margins = None if problem.loss == LOGISTIC else np.concatenate(parts.collect(lambda part: part))
+    margins = None if problem.loss == LOGISTIC else np.concatenate(parts.peek())
     best = _stretched(problem, monitor, w, objective, margins)
     monitor.offer(*best)
     moved = None

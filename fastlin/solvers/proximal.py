@@ -138,7 +138,7 @@ class SparseBinaryObjective(BinaryObjective):
 
     def _column_model(self, rows: Blocks) -> ColumnModel:
         assert self._store is not None
-        return ColumnModel(self.problem, self._store, self.problem.C * np.concatenate(rows.collect(_curvatures))[None])
+        return ColumnModel(self.problem, self._store, self.problem.C * np.concatenate(rows.peek(_curvatures))[None])
 
     def least_gap(self, point: Point, wanted: float) -> float:
         """The squared hinge's rows leave their box along a long step, and each costs the certificate a new solve."""
@@ -194,7 +194,7 @@ class SparseMultinomialObjective(MultinomialObjective):
         else:
             self._store.note_arrival(point.w)
             self.rows = self._all_rows(point)
-            scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.collect(_sampled), strict=True))
+            scales, probabilities = (np.concatenate(part) for part in zip(*self.rows.peek(_sampled), strict=True))
             probabilities = np.ascontiguousarray(probabilities.T)
             scales = self.problem.C * scales
             # Faint rows come back as the steps shrink, since the proof needs them all.

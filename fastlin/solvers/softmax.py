@@ -24,11 +24,11 @@ def evaluate_classes(
 ) -> tuple[Doubted, tuple[float, np.ndarray | None]]:
     """The weighted loss and its gradient, in W's type. With `centre`, both W and the gradient are for centred rows."""
     gradient = np.zeros(W.shape) if with_gradient else None
-    doubts, value = np.empty(block.n_rows), 0.0
+    doubts, value, intercepts = np.empty(block.n_rows), 0.0, np.ascontiguousarray(W[-1])
     with np.errstate(all="ignore"):  # the caller sees a NaN in the value, and finds its cause
         for tile in block.tiles(W.shape[1], centre, W.dtype.type):
             scores, weights = tile.products(W), None if block.weights is None else block.weights[tile.rows]
-            value += softmax.residuals(scores, np.ascontiguousarray(W[-1]), block.labels[tile.rows], weights, doubts[tile.rows])
+            value += softmax.residuals(scores, intercepts, block.labels[tile.rows], weights, doubts[tile.rows])
             if gradient is not None:
                 tile.add_transposed(scores, gradient)
     return Doubted(block, doubts), (value, gradient)
