@@ -25,6 +25,7 @@ import fastlin
 from fastlin import GDClassifier, LeastSquaresClassifier, LinearSVC, LogisticRegression
 from fastlin.data.cluster import blocks as cluster_blocks, training as cluster_training
 from fastlin.data.sources import open_training
+from fastlin.solvers import choice
 
 CHUNKS = (150, 0, 1, 249, 200)  # with rows sorted by class, most hold one class
 LOSSES = {
@@ -335,3 +336,16 @@ def test_fitting_an_array_does_not_import_dask():
     )
     root = os.path.dirname(os.path.dirname(fastlin.__file__))
     assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).strip() == "False"
+
+
+@pytest.mark.usefixtures("anywhere")
+def test_the_hinges_interior_point_method_runs_on_partitions(monkeypatch):
+    X, y = problem()
+    weights, best = 1 + np.arange(600) % 3, LinearSVC(loss="hinge", C=100, tol=1e-9)
+    monkeypatch.setattr(choice, "is_narrow", lambda _: False)
+    monkeypatch.setitem(choice.SOLVERS, "augmented_lagrangian", lambda *_: None)  # as if it had given up
+    model = LinearSVC(loss="hinge", C=100).fit(chunked(X).map_blocks(sp.csr_array), chunked(y), chunked(weights))
+    monkeypatch.undo()
+    assert model.converged_ and model.solver_ == "augmented_lagrangian+interior_point"
+    assert objective(model, X, y, weights) == pytest.approx(model.objective_)
+    assert model.objective_ * (1 - model.duality_gap_) <= best.fit(X, y, weights).objective_ <= model.objective_

@@ -48,18 +48,18 @@ cdef class Expansion:
     cdef const double[:, ::1] rows
     cdef const double[::1] caps
     cdef double[:, ::1] work, scaled, matrix
-    cdef double[::1] slopes, pulls
+    cdef double[::1] slopes, predicted
     cdef int loss, n, size, penalised
     cdef double ridge, lasso
     cdef readonly object gradient, hessian  # of the loss and the ridge
-    cdef readonly object duals  # times the caps, as the last search's whole step predicts them
+    cdef readonly object duals  # as the last search's whole step predicts them
 
     def __init__(self, rows, caps, int loss, int penalised, double ridge, double lasso):
         self.rows, self.caps, self.loss, self.penalised = rows, caps, loss, penalised
         self.ridge, self.lasso, self.n, self.size = ridge, lasso, self.rows.shape[0], self.rows.shape[1]
         self.work, self.scaled = np.empty((THIRD + 1, self.n)), np.empty((self.n, self.size))
         self.gradient, self.hessian, self.duals = np.empty(self.size), np.empty((self.size,) * 2), np.empty(self.n)
-        self.slopes, self.matrix, self.pulls = self.gradient, self.hessian, self.duals
+        self.slopes, self.matrix, self.predicted = self.gradient, self.hessian, self.duals
 
     cdef void multiply(self, char* how, const double* vector, double* out) noexcept nogil:
         cdef int step = 1
@@ -143,7 +143,7 @@ cdef class Expansion:
         for i in range(n):
             before, after = loss_curvature(self.loss, work[SLOPES * n + i]), work[FIRST * n + i]
             dual = work[SLOPES * n + i] - before * work[CHANGES * n + i]
-            self.pulls[i] = self.caps[i] * max(dual, 0.0)
+            self.predicted[i] = max(dual, 0.0)
             before = max(before, loss_curvature(self.loss, after)) + 1e-300
             work[SECOND * n + i] = self.caps[i] * (dual - after) * (dual - after) / (2 * before)
         return sum_of(work + SECOND * n, n)

@@ -34,6 +34,10 @@ class Block(NamedTuple):
     def row_weights(self) -> np.ndarray:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """A value for each row, times its weight. It may be the same array."""
+        return values if self.weights is None else values * self.weights
+
     def signs(self) -> np.ndarray:
         return 2.0 * self.labels - 1.0
 

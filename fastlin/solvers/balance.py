@@ -30,7 +30,7 @@ def balance(problem: Problem, duals: np.ndarray, imbalance: float, margins: np.n
     """For two classes, where `imbalance` is sum(weight * dual * y). Only the hinge needs the margins."""
     whole, loss = problem.data.whole, problem.loss
     assert whole is not None
-    room = _weighted(whole, duals if loss == SQUARED_HINGE else duals * (1 - duals))
+    room = whole.weighted(duals if loss == SQUARED_HINGE else duals * (1 - duals))
     rate = sample_size(problem) / (float(room.sum()) + 1e-300)
     picks = pointwise.draw(whole.labels, np.array([rate, rate]), room, problem.seed)[0]
     room = room[picks]
@@ -52,8 +52,8 @@ def _to_bounds(
     heavy = whole.labels == (imbalance > 0)
     if margins is None:
         picks = heavy.nonzero()[0]
-        return picks, _weighted(whole, duals)[picks]
-    room = _weighted(whole, np.where(heavy, duals, 1 - duals))
+        return picks, whole.weighted(duals)[picks]
+    room = whole.weighted(np.where(heavy, duals, 1 - duals))
     picks = (room > 0).nonzero()[0]
     prices = np.where(heavy, 1 - margins, margins - 1)[picks]
     few = int(4 * abs(imbalance) * len(picks) / room.sum()) + 100
@@ -62,7 +62,3 @@ def _to_bounds(
     picks = picks[order]
     picks = picks[: np.searchsorted(room[picks].cumsum(), abs(imbalance)) + 1]
     return picks, room[picks]
-
-
-def _weighted(whole: Block, values: np.ndarray) -> np.ndarray:
-    return values if whole.weights is None else values * whole.weights

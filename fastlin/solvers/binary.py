@@ -205,8 +205,7 @@ def _count_curved(rows: Evaluated) -> int:
 
 
 def _curvatures(block: Block, loss: Loss, slopes: np.ndarray) -> np.ndarray:
-    curvatures = loss.curvatures(slopes)
-    return curvatures if block.weights is None else curvatures * block.weights
+    return block.weighted(loss.curvatures(slopes))
 
 
 def _sampled(rows: Evaluated, loss: Loss, w: np.ndarray, rate: float, seed: int) -> Curved:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastlin.data.block import Block
-from fastlin.data.blocks import Blocks
+from fastlin.data.blocks import ALONE, Blocks, LocalBlocks
 from fastlin.solvers.hessian import Curved, FactoredHessian, InterceptHessian, gram_of_change
 from fastlin.solvers.losses import Loss
 from fastlin.solvers.monitor import ROUNDING, Monitor
@@ -84,25 +84,43 @@ def gap_at(problem: Problem, w: np.ndarray, objective: float, residual: np.ndarr
     return max(objective - bound, 0.0)
 
 
-def offer_duals(problem: Problem, monitor: Monitor, w: np.ndarray, alpha: np.ndarray) -> float:
-    """Offer w, and the bound at C * weight * dual = alpha with the classes balanced. Returns the objective."""
-    rows, loss = problem.data.whole, problem.loss
-    assert rows is not None
-    caps, margins = problem.C * rows.row_weights(), rows.margins(w)
-    losses = loss.values(margins)
-    objective = problem.penalty(w) + float(caps @ losses)
-    if not (math.isfinite(objective) and np.isfinite(alpha).all() and np.isfinite(margins).all()):
+class Held(NamedTuple):
+    block: Block
+    duals: np.ndarray
+
+
+def offer_duals(problem: Problem, monitor: Monitor, w: np.ndarray, held: Blocks) -> float:
+    """Offer w, and the bound at duals inside their box, the heavier class's scaled down. Returns the objective."""
+    shares = None
+    if problem.intercept:
+        totals = held.sum(_class_sums)
+        shares = totals.min() / (totals + 1e-300)
+    held, (loss, row_gaps, pull) = held.step(_row_terms, problem.loss, w, shares)
+    objective = problem.penalty(w) + problem.C * loss
+    if not math.isfinite(objective + row_gaps):
         return math.inf
     monitor.offer(w, objective)
-    if problem.intercept:
-        totals = np.bincount(rows.labels, alpha, 2)
-        alpha = alpha * (totals.min() / (totals + 1e-300))[rows.labels]
-    duals = np.minimum(alpha / caps, loss.dual_limit)
-    row_gaps = float(caps @ (losses - loss.dual_values(duals) + duals * margins))
-    residual = problem.with_ridge(-rows.weighted_sum(alpha * rows.signs()), w)
-    gap = gap_at(problem, w, objective, residual, max(row_gaps, 0.0))
-    monitor.offer_gap(objective, gap, lambda n_rows: overlay(n_rows, [(rows, duals)]))
+    gap = gap_at(problem, w, objective, problem.with_ridge(-problem.C * pull, w), max(problem.C * row_gaps, 0.0))
+    monitor.offer_gap(objective, gap, lambda n_rows: overlay(n_rows, held.peek()))
     return objective
+
+
+def offer_own_duals(problem: Problem, monitor: Monitor, w: np.ndarray, duals: np.ndarray) -> float:
+    """`offer_duals`, for rows in this process."""
+    assert problem.data.whole is not None
+    return offer_duals(problem, monitor, w, LocalBlocks([Held(problem.data.whole, duals)], ALONE))
+
+
+def _class_sums(held: Held) -> np.ndarray:
+    return np.bincount(held.block.labels, held.block.weighted(held.duals), 2).astype(float)
+
+
+def _row_terms(held: Held, loss: Loss, w: np.ndarray, shares: np.ndarray | None) -> tuple[Held, tuple]:
+    block, margins = held.block, held.block.margins(w)
+    duals, losses = held.duals if shares is None else held.duals * shares[block.labels], loss.values(margins)
+    gaps = losses - loss.dual_values(duals) + duals * margins  # not finite if a dual or a margin is not
+    sums = float(block.weighted(losses).sum()), float(block.weighted(gaps).sum())
+    return Held(block, duals), (*sums, block.weighted_sum(block.weighted(duals) * block.signs()))
 
 
 class Movable(NamedTuple):
@@ -165,7 +183,7 @@ def overlay(n_rows: int, *layers: list[tuple[Block, np.ndarray]]) -> np.ndarray:
     for layer in layers:
         for block, duals in layer:
             where = slice(block.first, block.first + block.n_rows) if block.positions is None else block.row_numbers()
-            result[where] = duals if block.weights is None else duals * block.weights
+            result[where] = block.weighted(duals)
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
 from fastlin.solvers.balance import Balance, balance, sample_size
-from fastlin.solvers.certificate import overlay, tighten
+from fastlin.solvers.certificate import Held, overlay, tighten
 from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -20,11 +20,6 @@ from fastlin.solvers.softmax import ClassMover, Sampled, class_probabilities, ev
 from fastlin.solvers.stretch import best_stretch, stretched_losses
 
 STRETCHES = np.array([0, 1, 2, 3.5])  # in units of the monitor's own
-
-
-class Held(NamedTuple):
-    block: Block
-    duals: np.ndarray
 
 
 def _held(problem: Problem, duals: np.ndarray) -> Blocks:
@@ -147,7 +142,7 @@ def _totals(held: Held, problem: Problem, w: np.ndarray) -> tuple[np.ndarray | N
     if scores is None and not problem.intercept:
         return None, (loss, dual_sum, 0.0)
     signs = block.signs()
-    imbalance = float(np.vdot(signs, duals if weights is None else duals * weights))
+    imbalance = float(np.vdot(signs, block.weighted(duals)))
     return None if scores is None else scores * signs, (loss, dual_sum, imbalance)
 
 

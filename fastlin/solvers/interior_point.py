@@ -20,7 +20,7 @@ from fastlin.data.block import Block, as_scipy
 from fastlin.data.dataset import local_dataset
 from fastlin.data.gram import gram
 from fastlin.data.matrix import unchecked_matrix
-from fastlin.solvers.certificate import offer_duals
+from fastlin.solvers.certificate import offer_own_duals
 from fastlin.solvers.hessian import CALL_COST, factor_cost
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.monitor import Monitor
@@ -74,7 +74,7 @@ def _gram(lines: Block, scales: np.ndarray) -> np.ndarray:
 
 def room(values: np.ndarray, partners: np.ndarray, moves: np.ndarray, partner_moves: np.ndarray) -> float:
     """The length of step at which a value or a partner first reaches 0."""
-    return -1 / min((moves / values).min(), (partner_moves / partners).min(), -1e-9)
+    return -1 / min((moves / values).min(initial=0), (partner_moves / partners).min(initial=0), -1e-9)
 
 
 class CentralPath:
@@ -124,9 +124,9 @@ class CentralPath:
         self.b += length * db
 
     def rounded(self) -> tuple[np.ndarray, np.ndarray]:
-        """(the weights, alpha), with exact zeros where a value falls faster than its partner."""
+        """(the weights, the duals), with exact zeros where a value falls faster than its partner."""
         plus, minus, alpha = np.split(np.where(self._vanishing, 0, self.values), self._cuts)
-        return np.append(plus - minus, self.b - self.equations.centre @ (plus - minus)), alpha
+        return np.append(plus - minus, self.b - self.equations.centre @ (plus - minus)), 2 * self._softness * alpha
 
 
 def follow_path(problem: Problem, monitor: Monitor) -> None:
@@ -136,7 +136,7 @@ def follow_path(problem: Problem, monitor: Monitor) -> None:
     path = CentralPath(problem, whole)
     for _ in range(MAX_STEPS):
         path.advance()
-        if not math.isfinite(offer_duals(problem, monitor, *path.rounded())):
+        if not math.isfinite(offer_own_duals(problem, monitor, *path.rounded())):
             return
         if monitor.end_iteration() or path.values @ path.partners < 1e-14 * monitor.objective:
             return

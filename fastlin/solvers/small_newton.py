@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlin._kernels import products
 from fastlin._kernels.expansion import Expansion
-from fastlin.solvers.certificate import offer_duals
+from fastlin.solvers.certificate import offer_own_duals
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.linear import Cholesky
 from fastlin.solvers.losses import HINGE
@@ -40,7 +40,7 @@ def solve_small(problem: Problem, monitor: Monitor, warm: np.ndarray | None) -> 
     products.densify(whole.X, 0, thresholds, whole.signs(), rows)
     thresholds[:d] = problem.lasso
     model = Expansion(rows, problem.C * whole.row_weights(), problem.loss.code, d, problem.ridge, problem.lasso)
-    w, caution = monitor.weights if warm is None else warm, 1.0
+    w, caution, limit = monitor.weights if warm is None else warm, 1.0, problem.loss.dual_limit
     for steps in range(1, MAX_STEPS + 1):
         objective = model.move_to(w)
         if not model.hessian[-1, -1] > 0 or not objective < np.inf:
@@ -55,6 +55,6 @@ def solve_small(problem: Problem, monitor: Monitor, warm: np.ndarray | None) -> 
         objective -= length * fall / 2
         stalled = not fall > ROUNDING * objective or steps == MAX_STEPS
         if stalled or monitor.is_last or gap * caution <= monitor.allowed_gap(objective, gap):
-            objective, caution = offer_duals(problem, monitor, w, model.duals), 30 * caution
+            objective, caution = offer_own_duals(problem, monitor, w, np.minimum(model.duals, limit)), 30 * caution
         if not objective < np.inf or monitor.end_iteration(objective, gap) or stalled:
             return
