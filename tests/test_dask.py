@@ -349,3 +349,15 @@ def test_the_hinges_interior_point_method_runs_on_partitions(monkeypatch):
     assert model.converged_ and model.solver_ == "augmented_lagrangian+interior_point"
     assert objective(model, X, y, weights) == pytest.approx(model.objective_)
     assert model.objective_ * (1 - model.duality_gap_) <= best.fit(X, y, weights).objective_ <= model.objective_
+
+
+@pytest.mark.parametrize("collection", ["array", "dataframe"])
+def test_a_program_that_never_imports_distributed_can_fit_and_predict(collection):
+    script = f"""if True:
+        import dask.{collection}, numpy as np, fastlin
+        rows = np.random.default_rng(0).normal(size=(100, 3))
+        X, y = dask.{collection}.from_array(rows, 50), rows[:, 0] > 0
+        model = fastlin.LinearSVC(C=100).fit(X, y)
+        print(model.score(X, y), (np.asarray(model.predict(X).compute()) == y).mean())"""
+    root = os.path.dirname(os.path.dirname(fastlin.__file__))
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split() == ["1.0", "1.0"]

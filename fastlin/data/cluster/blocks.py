@@ -79,7 +79,10 @@ def plan_shards(homes: Sequence[str], sizes: Sequence[int], threads: dict[str, i
 
 @contextmanager
 def large_graphs_allowed() -> Iterator[None]:
-    """Dask advises scattering what is large, but scattered data cannot be rebuilt when a worker dies."""
+    """Dask advises scattering what is large, but scattered data cannot be rebuilt when a worker dies.
+
+    Only for use with a Client: were `distributed` first imported inside, leaving would erase all its settings.
+    """
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         yield
 

@@ -99,26 +99,26 @@ def _client() -> Any:
 def _persist(collections: list[Any], lease: Lease) -> Sequence[Any]:
     if (client := _client()) is None or not collections:
         return dask.persist(*collections)
-    persisted = client.persist(collections)
+    with large_graphs_allowed():
+        persisted = client.persist(collections)
     lease.hold(future for collection in persisted for future in client.futures_of(collection))
     return persisted
 
 
 def _persisted_pieces(collections: dict[str, Any], lease: Lease) -> dict[str, list[Any]]:
     """Each collection's partitions as plain arrays, computed once."""
-    with large_graphs_allowed():
-        # Together, since a shuffle or a join that ran twice could order the rows of X and y differently.
-        for frames in (True, False):
-            names = [name for name, value in collections.items() if partitions.is_frame(value) == frames]
-            collections.update(zip(names, _persist([collections[name] for name in names], lease), strict=True))
-        pieces = {
-            name: [
-                dask.delayed(_rows)(chunks) if name == "X" else dask.delayed(partitions.as_vector)(chunks, name)
-                for chunks in partitions.chunk_rows(value)
-            ]
-            for name, value in collections.items()
-        }
-        persisted = iter(_persist([piece for own in pieces.values() for piece in own], lease))
+    # Together, since a shuffle or a join that ran twice could order the rows of X and y differently.
+    for frames in (True, False):
+        names = [name for name, value in collections.items() if partitions.is_frame(value) == frames]
+        collections.update(zip(names, _persist([collections[name] for name in names], lease), strict=True))
+    pieces = {
+        name: [
+            dask.delayed(_rows)(chunks) if name == "X" else dask.delayed(partitions.as_vector)(chunks, name)
+            for chunks in partitions.chunk_rows(value)
+        ]
+        for name, value in collections.items()
+    }
+    persisted = iter(_persist([piece for own in pieces.values() for piece in own], lease))
     return {name: [next(persisted) for _ in own] for name, own in pieces.items()}
 
 
