@@ -13,7 +13,7 @@ from fastlin.data.gram import row_gram
 from fastlin.solvers.barrier import follow_hinge_path
 from fastlin.solvers.binary import BinaryObjective, factored_cost, sample_size
 from fastlin.solvers.dual_ascent import ascend
-from fastlin.solvers.hessian import CALL_COST, pass_cost
+from fastlin.solvers.hessian import CALL_COST
 from fastlin.solvers.hinge import solve_hinge
 from fastlin.solvers.interior_point import follow_path, step_cost
 from fastlin.solvers.losses import HINGE, LOGISTIC, SQUARED_HINGE
@@ -21,7 +21,6 @@ from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.multinomial import MultinomialObjective
 from fastlin.solvers.newton import minimise
 from fastlin.solvers.no_weights import try_no_weights
-from fastlin.solvers.preconditioners import SharedGram
 from fastlin.solvers.problem import Problem
 from fastlin.solvers.proximal import solve_sparse, solving_cost, try_sparse
 from fastlin.solvers.small_newton import is_small, small_step_cost, solve_small
@@ -29,7 +28,9 @@ from fastlin.solvers.sweeper import STEP_WORK, support_share, typical_squared_no
 
 TINY = 1e5  # a step's cost, up to which Newton's method ends before sweeps have been chosen and set up
 NARROW = 25  # passes that a factored Hessian may cost
-SHORT_COLUMNS = 8  # the same with L1 on sparse rows, whose columns are quick to sweep
+NARROW_SPARSE = (
+    8  # the same for a smooth loss on sparse rows, where conjugate gradients and sweeps of columns are quick
+)
 TRIAL_WORK = 2**23  # values in a pass; beyond it, Newton's start from a sample beats sweeps on separable rows too
 GRAM_ROWS = 4096  # the most for X X^T, which then takes 64 MB
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
@@ -49,8 +50,6 @@ Solver = Callable[[Problem, Monitor, np.ndarray | None, bool], None]  # the flag
 
 
 def is_narrow(problem: Problem) -> bool:
-    if problem.width > 1:
-        return SharedGram.cost(problem) <= NARROW / 3 * pass_cost(problem)
     return factored_cost(problem, sample_size(problem)) <= NARROW
 
 
@@ -146,7 +145,9 @@ def _gainful_weights(monitor: Monitor) -> np.ndarray | None:
 
 
 def _newton(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
-    objective = MultinomialObjective(problem) if problem.width > 1 else BinaryObjective(problem, is_narrow(problem))
+    limit = NARROW_SPARSE if problem.data.sparse and not problem.data.round_cost else NARROW
+    factored = factored_cost(problem, sample_size(problem)) <= limit
+    objective = MultinomialObjective(problem) if problem.width > 1 else BinaryObjective(problem, factored)
     minimise(objective, monitor, warm, 60 if relieved else math.inf)
 
 
@@ -156,7 +157,7 @@ def _lagrangian(problem: Problem, monitor: Monitor, warm: np.ndarray | None, rel
 
 def _proximal(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
     cost = factored_cost(problem, sample_size(problem))
-    cheap = cost + solving_cost(problem) <= (SHORT_COLUMNS if problem.data.sparse else NARROW)
+    cheap = cost + solving_cost(problem) <= (NARROW_SPARSE if problem.data.sparse else NARROW)
     factored = cheap or (problem.data.whole is None and cost < math.inf)
     if relieved:
         try_sparse(problem, monitor, warm, factored, 4 * step_cost(problem))
