@@ -18,6 +18,8 @@ from fastlin._kernels.wide cimport add_multiple, add_outer, add_product
 
 from fastlin._kernels.rows import by_storage
 
+cdef double FAST = 0.2  # of its gaps; a sweep that leaves less needs no help
+
 
 @cython.final
 cdef class Ascent:
@@ -114,6 +116,31 @@ def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[:
     return result
 
 
+cdef (Py_ssize_t, Py_ssize_t) find_restless(
+    Ascent ascent, const Py_ssize_t* order, const float* met, Py_ssize_t size, Py_ssize_t* out
+) noexcept nogil:
+    cdef Py_ssize_t at, count = 0
+    cdef double held = 0, limit = 4 * ascent.met / max(size, 1)
+    for at in range(size if ascent.left > FAST * ascent.met else 0):
+        out[count] = order[at]
+        count, held = count + (met[at] > limit), held + (met[at] if met[at] > limit else 0.0)
+    return count, min(size // 4 // count, 8) if count and held > 0.5 * ascent.met else 0
+
+
+def restless(Ascent ascent, const Py_ssize_t[::1] order, const float[::1] met):
+    """The few rows that held most of the last sweep's gap, if there are such, each as often as it should be visited.
+
+    Nearly equal rows undo each other's steps, so they get visits of their own.
+    """
+    found = np.empty(order.shape[0] + 1, np.intp)
+    cdef Py_ssize_t[::1] out = found
+    cdef Py_ssize_t count = 0, repeats = 0
+    with nogil:
+        if order.shape[0]:
+            count, repeats = find_restless(ascent, &order[0], &met[0], order.shape[0], &out[0])
+    return np.tile(found[:count], repeats) if repeats else found[:0]
+
+
 @by_storage
 def sweep_few(
     Rows X, Ascent ascent, const Py_ssize_t[::1] active, double[::1] w, Py_ssize_t visits, double enough,
@@ -128,6 +155,8 @@ def sweep_few(
     order_array = np.empty((n if recall else kept) + 1, np.intp)
     cdef Py_ssize_t[::1] order = order_array
     cdef float[::1] met = np.empty(order.shape[0], np.float32)
+    cdef Py_ssize_t[::1] busy = np.empty(order.shape[0], np.intp)
+    cdef Py_ssize_t n_busy = 0, repeats = 0, _repeat
     cdef double gaps, unrest
     cdef bint whole
     with nogil:
@@ -137,9 +166,14 @@ def sweep_few(
             if ascent.momentum is not None:
                 ascent.momentum.coast_over(&order[0], kept)
             w[d], w[d + 1], made, whole = 2 * w[d] - w[d + 1], w[d], made + kept + 1, kept == n
+            for _repeat in range(repeats):
+                shuffle_runs(&busy[0], n_busy, 1, &seed)
+                made += n_busy
+                n_busy = sweep_rows(X, ascent, &busy[0], n_busy, &met[0], &w[0])[0]
             shuffle_runs(&order[0], kept, 1, &seed)
             kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
             ascent.settle(kept, gaps, unrest)
+            n_busy, repeats = find_restless(ascent, &order[0], &met[0], kept, &busy[0])
             if recall and not whole and (ascent.left <= enough or made - recalled_at > 4 * n):
                 kept, recalled_at = n, made
                 for i in range(n):

@@ -29,7 +29,6 @@ RUN_ROWS = 2**14  # fewer stay in cache
 STEP_WORK = 20  # what a step costs besides its row, in values read
 COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
 TRIAL_ROWS = 3000
-FAST = 0.2  # of its gaps; a sweep that leaves less needs no help
 RHO = 0.03  # of the median squared row norm; at 1 the intercept slows every step
 
 
@@ -122,7 +121,6 @@ class Sweeper:
         """Visit each active row. Returns the sum of their gaps as they were met, and the number of visits.
 
         `to_come` is about how many more sweeps would be needed.
-        Nearly equal rows undo each other's steps, and soon hold most of the gap. They first get visits of their own.
         """
         w, visits = self.w, len(self.order)
         if self._X.strided and self._X.pick(self.order).n_values <= copy_limit(self._X):
@@ -139,15 +137,14 @@ class Sweeper:
             self._ascent.momentum.coast(self.order)
         w[-1], self._state[-1] = 2 * w[-1] - self._state[-1], np.copy(w[-1])
         if len(self._restless):
-            repeats = np.tile(self._restless, min(int(0.25 * len(self.order)) // len(self._restless), 8))
-            visits += len(repeats)
-            self._visit(repeats, 1, 1)
+            visits += len(self._restless)
+            self._visit(self._restless, 1, 1)
         work = len(self.order) * self._length * self.problem.width
         order, met, gaps, unrest = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
         if self.problem.loss != LOGISTIC:
             self.order = order
         self._ascent.settle(len(order), gaps, unrest)
-        self._restless = _restless(order, met, gaps) if self.gap > FAST * gaps else order[:0]
+        self._restless = dual.restless(self._ascent, order, met)
         return gaps, visits
 
     def _consider_momentum(self, to_come: float) -> None:
@@ -193,12 +190,6 @@ class Sweeper:
             settled &= ~self._ascent.momentum.has_moved()
         self.order, self._X = np.flatnonzero(~settled), self.whole.X
         self._restless = self._restless[~settled[self._restless]]  # copies and momentum know only the active rows
-
-
-def _restless(order: np.ndarray, met: np.ndarray, gaps: float) -> np.ndarray:
-    """The few rows that hold most of the gap, if there are such."""
-    places = (met > 4 * gaps / max(len(order), 1)).nonzero()[0]
-    return order[places] if met[places].sum() > 0.5 * gaps else order[:0]
 
 
 def _copy_of(X: Matrix, picks: np.ndarray, places: np.ndarray) -> Matrix:
