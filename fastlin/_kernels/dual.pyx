@@ -69,17 +69,18 @@ cdef inline double curvature(Rows X, Ascent ascent, Row row, Py_ssize_t i) noexc
     return ascent.caution * ((value(X, row, i) if ascent.on_gram else squared_norm(X, row)) + ascent.constant)
 
 
-cdef (Py_ssize_t, double, double) sweep_rows(
+cdef (Py_ssize_t, double, double, double) sweep_rows(
     Rows X, Ascent ascent, Py_ssize_t* order, Py_ssize_t size, float* met, double* w
 ) noexcept nogil:
     cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
-    cdef double sign, m, a, b, cap, move, q, gap, inside, gaps = 0, unrest = 0
+    cdef double sign, m, a, b, cap, move, q, gap, inside, gaps = 0, unrest = 0, intercepts = 0
     cdef int loss = ascent.loss
     cdef Row row, later
     for at in range(size):
         later, i = look_ahead(X, ascent, &order[at], size - at, 1), order[at]
         row, sign, a = row_at(X, i), 2 * ascent.labels[i] - 1, ascent.duals[i]
         m = sign * ((w[i] if ascent.on_gram else dot(X, row, w)) + w[d])
+        intercepts += w[d]
         order[kept], gaps = i, gaps + 0 * m  # 0 * m keeps a score that is not finite from going unseen
         if loss != LOGISTIC and ((a == 0 and m >= 1) or (loss == HINGE and a == 1 and m <= 1)):
             if not ascent.on_gram:
@@ -100,16 +101,16 @@ cdef (Py_ssize_t, double, double) sweep_rows(
         else:
             prefetch_row(X, later)
             add_scaled(X, row, move, w)
-    return kept, gaps, unrest
+    return kept, gaps, unrest, intercepts
 
 
 def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[::1] w):
     """One step for each row in `order`, whose front is left holding the rows that stay active.
 
-    `met` receives those rows' gaps as they were met. Returns how many they are, the sum of their gaps, and the sum
-    of their squared steps in units of margin.
+    `met` receives those rows' gaps as they were met. Returns how many they are, and the sums of their gaps, of their
+    squared steps in units of margin, and of the intercepts that all the rows met.
     """
-    cdef (Py_ssize_t, double, double) result = (0, 0, 0)
+    cdef (Py_ssize_t, double, double, double) result = (0, 0, 0, 0)
     with nogil:
         if order.shape[0]:
             result = sweep_rows(X, ascent, &order[0], order.shape[0], &met[0], &w[0])
@@ -151,13 +152,13 @@ def sweep_few(
     With `recall`, the resting rows are visited now and then, and always before the gaps count as enough.
     `w` ends with the intercept's multiplier. Returns the active rows, their gaps and the visits made.
     """
-    cdef Py_ssize_t kept = active.shape[0], made = 0, recalled_at = 0, d = X.n_columns, n = X.n_rows, i
+    cdef Py_ssize_t kept = active.shape[0], made = 0, recalled_at = 0, d = X.n_columns, n = X.n_rows, i, size
     order_array = np.empty((n if recall else kept) + 1, np.intp)
     cdef Py_ssize_t[::1] order = order_array
     cdef float[::1] met = np.empty(order.shape[0], np.float32)
     cdef Py_ssize_t[::1] busy = np.empty(order.shape[0], np.intp)
     cdef Py_ssize_t n_busy = 0, repeats = 0, _repeat
-    cdef double gaps, unrest
+    cdef double gaps, unrest, intercepts
     cdef bint whole
     with nogil:
         for i in range(kept):
@@ -165,13 +166,16 @@ def sweep_few(
         while True:
             if ascent.momentum is not None:
                 ascent.momentum.coast_over(&order[0], kept)
-            w[d], w[d + 1], made, whole = 2 * w[d] - w[d + 1], w[d], made + kept + 1, kept == n
+            w[d], w[d + 1] = 2 * w[d] - w[d + 1], w[d]
+            size, made, whole = kept, made + kept + 1, kept == n
             for _repeat in range(repeats):
                 shuffle_runs(&busy[0], n_busy, 1, &seed)
                 made += n_busy
                 n_busy = sweep_rows(X, ascent, &busy[0], n_busy, &met[0], &w[0])[0]
             shuffle_runs(&order[0], kept, 1, &seed)
-            kept, gaps, unrest = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
+            kept, gaps, unrest, intercepts = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
+            if size:
+                w[d], w[d + 1] = intercepts / size, w[d + 1] + (intercepts / size - w[d])
             ascent.settle(kept, gaps, unrest)
             n_busy, repeats = find_restless(ascent, &order[0], &met[0], kept, &busy[0])
             if recall and not whole and (ascent.left <= enough or made - recalled_at > 4 * n):
@@ -240,6 +244,8 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
     cdef double[::1] buffer = np.empty(5 * width)
     cdef double* scores = &buffer[0]
     cdef double* work = scores + width
+    intercepts_array = np.zeros(width)
+    cdef double[::1] intercepts = intercepts_array
     cdef double* a
     cdef double cap, q, gap, gaps = 0
     cdef Row row
@@ -249,6 +255,7 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             i = order[at]
             row, a = row_at(X, i), &ascent.duals[i * width]
             fill(scores, width, 0, &W[d, 0])
+            add_multiple(&intercepts[0], scores, 1, width)
             if ascent.on_gram:
                 add_multiple(scores, &W[i, 0], 1, width)
             else:
@@ -264,7 +271,7 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             for k in range(width):
                 W[d, k] += ascent.constant * scores[k]
             add_outer(X, row, scores, width, &W[0, 0], False)
-    return order.shape[0], gaps, 0.0
+    return order.shape[0], gaps, 0.0, intercepts_array
 
 
 def average(copies):

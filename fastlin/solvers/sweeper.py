@@ -1,7 +1,7 @@
 """The sweeps of dual coordinate ascent: which rows they visit, in what order, and on how many threads.
 
 An intercept adds the constraint t = C * sum(weight * a * y) = 0. Its multiplier b is the intercept: sweeps use
-b + rho * t, and then b += rho * t.
+b + rho * t, and then b becomes the mean of that, which the duals have answered. Its last value would oscillate.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ def _rho(problem: Problem, block: Block, null_objective: float) -> float:
     mean, square = sample.weighted_sum(np.full(sample.n_rows, 1 / sample.n_rows))[:-1], _median_square(sample.X)
     totals = problem.data.class_weights
     evenness = (2 * totals.min() / totals.sum()) ** 2 if problem.loss == HINGE else 1
-    return max(RHO * square, float(mean @ mean) / 2, 20 * evenness / null_objective)
+    return max(RHO * square, float(mean @ mean) / 2, 10 * evenness / null_objective)
 
 
 def support_share(problem: Problem) -> float:
@@ -140,7 +140,9 @@ class Sweeper:
             visits += len(self._restless)
             self._visit(self._restless, 1, 1)
         work = len(self.order) * self._length * self.problem.width
-        order, met, gaps, unrest = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
+        order, met, gaps, unrest, intercepts = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
+        if self.problem.intercept and len(self.order):
+            self._state[-2:] += intercepts / len(self.order) - w[-1]
         if self.problem.loss != LOGISTIC:
             self.order = order
         self._ascent.settle(len(order), gaps, unrest)
@@ -159,8 +161,8 @@ class Sweeper:
         self._ascent.boost, self._ascent.caution = lanes, self.lanes.caution(lanes)
         return self._ascent
 
-    def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float]:
-        """(the rows that stay active, their gaps, the sum of those, the sum of squared steps)"""
+    def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float, Any]:
+        """(the rows that stay active, their gaps, and the sums of those, of squared steps and of the intercepts met)"""
         w, ascent = self.w, self._prepared(lanes)
         X, seed, sweep = self._X, next(self._seeds), dual.sweep if w.ndim == 1 else dual.sweep_classes
         values, met = len(order) * self._length, np.empty(len(order), np.float32)
@@ -174,12 +176,12 @@ class Sweeper:
         cuts = [len(order) * part // parts for part in range(parts + 1)]
         pieces = [(order[start:stop], met[start:stop]) for start, stop in pairwise(cuts)]
         results = self.lanes.run(kernel, pieces, w, lanes)
-        actives, gap_sums, unrests = zip(*results, strict=True)
+        actives, gap_sums, unrests, intercepts = zip(*results, strict=True)
         if sum(actives) < len(order):
             order, met = (
                 np.concatenate([piece[k][:n] for piece, n in zip(pieces, actives, strict=True)]) for k in (0, 1)
             )
-        return order, met, sum(gap_sums), sum(unrests)
+        return order, met, sum(gap_sums), sum(unrests), sum(intercepts)
 
     def reconsider(self, margins: np.ndarray) -> None:
         """Make active every row that is not safely at a bound."""
