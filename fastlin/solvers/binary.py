@@ -9,7 +9,7 @@ import numpy as np
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.certificate import BinaryMover, Movable, gap_at, moved_duals, overlay, tighten
+from fastlin.solvers.certificate import BinaryMover, Movable, gap_at, is_balanced, moved_duals, overlay, tighten
 from fastlin.solvers.hessian import (
     CALL_COST,
     SINGLE_COLUMNS,
@@ -180,7 +180,7 @@ class BinaryObjective:
         problem, wanted = self.problem, monitor.allowed_gap(point.objective)
         gap = plain = gap_at(problem, point.w, point.objective, point.gradient, 0.0)
         moved: Blocks | None = None
-        if problem.intercept or plain > wanted:
+        if plain > wanted or not is_balanced(point.gradient, point.objective, plain):
             rows = self.rows.map(_movable, problem.loss, point.w)
             mover = BinaryMover(problem, rows, self._dual_system(point, rows, plain, wanted))
             gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted, self._regained)

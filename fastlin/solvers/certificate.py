@@ -58,13 +58,18 @@ def tighten(
         # Once the answer is plain, what is left of the imbalance needs no new factorisation.
         enough = wanted + regained * row_gaps
         only_balance = problem.intercept and (gap <= enough or 0.5 * gap < row_gaps > enough)
-        if np.abs(residual[-1]).max() > ROUNDING * (objective - gap if gap < objective else objective):
+        if not is_balanced(residual, objective, gap):
             continue
         solved = not problem.lasso and float(np.vdot(leftover, leftover)) < 0.04 * gap
         if not enough < gap < 0.7 * best or solved:
             return min(gap, best) if gap == gap else best
         best, only_balance = gap, False
     return best
+
+
+def is_balanced(residual: np.ndarray, objective: float, gap: float) -> bool:
+    """Whether the duals balance the classes, down to rounding."""
+    return bool(np.abs(residual[-1]).max() <= ROUNDING * (objective - gap if gap < objective else objective))
 
 
 def gap_at(problem: Problem, w: np.ndarray, objective: float, residual: np.ndarray, row_gaps: float) -> float:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from fastlin._kernels import passes, pointwise
 from fastlin.data.blocks import Blocks
-from fastlin.solvers.certificate import gap_at, tighten
+from fastlin.solvers.certificate import gap_at, is_balanced, tighten
 from fastlin.solvers.hessian import CALL_COST, Spread, column_spread, pass_cost, shifted
 from fastlin.solvers.linear import conjugate_gradients
 from fastlin.solvers.monitor import Monitor
@@ -163,8 +161,9 @@ class MultinomialObjective:
 
     def certify(self, point: Point, monitor: Monitor) -> float:
         problem, wanted = self.problem, monitor.allowed_gap(point.objective)
-        gap = self._plain_gap(point)
-        mover: Any = self._mover(point, gap, wanted) if problem.intercept or gap > wanted else None
+        gap = gap_at(problem, point.w, point.objective, point.gradient, 0.0)
+        proved = gap <= wanted and is_balanced(point.gradient, point.objective, gap)
+        mover = None if proved else self._mover(point, self._plain_gap(point), wanted)
         if mover is not None:
             gap = tighten(problem, mover, point.w, point.objective, point.gradient, 0.0, wanted)
         monitor.offer_gap(point.objective, gap)

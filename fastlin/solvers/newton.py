@@ -214,7 +214,7 @@ def minimise(objective: Objective, monitor: Monitor, start: np.ndarray | None, p
         return max(descent.estimate * looseness, objective.least_gap(descent.point, allowed)), allowed
 
     gap, allowed = outlook()
-    settled = start is not None and gap <= allowed  # a warm start may need no step at all
+    settled = gap <= allowed and (start is not None or descent.estimate <= ROUNDING * descent.point.objective)
     while True:
         if not settled:
             descent.advance(allowed * descent.estimate / (gap + 1e-300))
