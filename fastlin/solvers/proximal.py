@@ -45,6 +45,8 @@ class Model(Protocol):
 class MatrixModel:
     """`reaches` are how far a unit of each weight can move a score, where a column may lack curvature."""
 
+    fading = 1.0  # by which a rough step expects the curvature to fall
+
     def __init__(
         self, problem: Problem, hessian: FactoredHessian | FullHessian, reaches: np.ndarray | None = None
     ) -> None:
@@ -60,7 +62,8 @@ class MatrixModel:
             if violation is None and self._reaches is not None:
                 matrix, damping = matrix.copy(), pushes(start[:size], slopes[:size], problem.lasso) * self._reaches
                 matrix.ravel()[: size * (len(matrix) + 1) : len(matrix) + 1] += damping / TRUSTED_MOVE
-            job = matrix, slopes.ravel(), start.ravel(), thresholds.ravel()
+            boost = self.fading if violation is None else 1.0
+            job = matrix, boost * slopes.ravel(), start.ravel(), boost * thresholds.ravel()
             end = solve_lasso(*job, SLACK * (violation is None))
             move = end - start.ravel() if violation is None else precise_move(*job, end, violation)
             return -move.reshape(start.shape)
@@ -107,7 +110,7 @@ class SparseBinaryObjective(BinaryObjective):
 
     def __init__(self, problem: Problem, factored: bool, budget: float | None = None) -> None:
         super().__init__(problem, factored)
-        self._budget = budget
+        self._budget, self._last_objective = budget, np.inf
         allowance = budget or MATRICES * factored_cost(problem, np.inf) * pass_cost(problem)
         self._store = None if factored else ColumnStore(problem, allowance)
         self._system: ProximalSystem | None = None
@@ -147,6 +150,9 @@ class SparseBinaryObjective(BinaryObjective):
         return PATIENT * self._store.last_fall
 
     def solve(self, point: Point) -> np.ndarray:
+        if isinstance(self._quadratic, MatrixModel) and self.problem.loss == LOGISTIC:
+            self._quadratic.fading = _fading(max(self._last_objective / point.objective - 1, 0))
+        self._last_objective = point.objective
         return self._quadratic.step(point.w, point.gradient, None)
 
     def _dual_system(self, point: Point, rows: Blocks, plain_gap: float, wanted: float) -> ProximalSystem:
@@ -240,17 +246,20 @@ def has_small_hessian(problem: Problem) -> bool:
     return FullHessian.cost(problem) < limit * pass_cost(problem)
 
 
+def _fading(gain: float) -> float:
+    """The logistic loss's curvature mostly fades along a long step: by this, after one that gained this share."""
+    return 1 + 3 * min(gain, 0.4) ** 1.5 if gain < np.inf else 1.0
+
+
 def _curved_ahead(rows: Any, loss: Loss, gain: float) -> Curved:
     """The curvatures that a step will meet, if the last one took the share `gain` off the objective.
 
-    The logistic loss's curvature mostly fades along a long step. But a badly wrong row has a steep loss and none, so
-    without a floor its score would move without limit.
+    A badly wrong row has a steep logistic loss and no curvature, so without a floor its score would move without limit.
     """
     slopes = loss.slopes(rows.scores * rows.block.signs())
     curvatures = loss.curvatures(slopes)
     if loss == LOGISTIC:
-        fading = 1 + 3 * min(gain, 0.4) ** 1.5 if gain < np.inf else 1.0
-        curvatures = np.maximum(curvatures, min(0.3, 20 * gain) * slopes) / fading
+        curvatures = np.maximum(curvatures, min(0.3, 20 * gain) * slopes) / _fading(gain)
     return Curved(rows.block, curvatures * rows.block.row_weights())
 
 

@@ -25,7 +25,6 @@ from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.problem import Problem
 
 RUN_VALUES = 200  # short rows are shuffled in runs of about this many values, which memory delivers together
-RUN_ROWS = 2**14  # fewer stay in cache
 STEP_WORK = 20  # what a step costs besides its row, in values read
 COPIED_VALUES = 2**20  # at a time, of a matrix in Fortran order
 TRIAL_ROWS = 3000
@@ -92,7 +91,7 @@ class Sweeper:
         self.visit_cost = self._length / (1 + self.on_gram)
         self._ascent.on_gram = self.on_gram
         self._ascent.scattered = state.size > CACHED_VALUES // 2 or data.n_values > 16 * CACHED_VALUES
-        self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > RUN_ROWS else 1
+        self._run = max(min(int(RUN_VALUES / self._length), 8), 1) if data.n_rows > CACHED_VALUES else 1
         if problem.intercept:
             self._ascent.constant = _rho(problem, data.whole, null_objective)
         self._state[-1] -= self._ascent.constant * imbalance
