@@ -20,6 +20,7 @@ from fastlin.solvers.softmax import Sampled
 MAX_CLASS_GRAMS = 2**27  # float32 values in all the classes' factors together
 CLASS_ROWS = 4  # for each column, in one class's sample
 ROWS = 8  # for each unknown, in other samples
+SHARED_ROWS = 2000  # the fewest for one covariance
 
 
 def _balanced(step: np.ndarray) -> np.ndarray:
@@ -95,11 +96,12 @@ class SharedGram:
     @staticmethod
     def cost(problem: Problem) -> float:
         data = problem.data
-        return min(data.n_rows, ROWS * data.n_columns) * gram_row_cost(data) + 3 * factor_cost(data.n_columns + 1)
+        rows = min(data.n_rows, max(ROWS * data.n_columns, SHARED_ROWS))
+        return rows * gram_row_cost(data) + 3 * factor_cost(data.n_columns + 1) + 8 * CALL_COST
 
     def __init__(self, problem: Problem, rows: Blocks, spread: Spread) -> None:
         self.intercept, size = problem.intercept, problem.data.n_columns
-        share = max(ROWS * size, 2000) / rows.sum(_n_rows)
+        share = max(ROWS * size, SHARED_ROWS) / rows.sum(_n_rows)
         dtype = _gram_type(problem, spread)
         sums = rows.sum(_class_moments, False)[0]
         centre = sums[:-1].sum(axis=1) / (sums[-1].sum() + 1e-300)
