@@ -75,7 +75,7 @@ class Monitor:
         return self.n_iter >= self.max_iter or (self.n_iter > 0 and self.converged)
 
     def _seems_gainless(self, objective: float | None, gap: float | None) -> bool:
-        if objective is None or gap is None or self.n_iter < 3 or self.converged:
+        if objective is None or gap is None or self.converged:
             return False
         null = self.null_objective
         return self.objective >= null and objective > 0.99 * null and objective - gap > 0.9 * null

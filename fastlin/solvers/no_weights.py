@@ -17,7 +17,7 @@ from fastlin.solvers.certificate import BinaryMover, Movable, moved_duals, overl
 from fastlin.solvers.hessian import FactoredHessian, column_spread
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import ROUNDING, Monitor
-from fastlin.solvers.newton import Descent
+from fastlin.solvers.newton import Descent, rough_solution
 from fastlin.solvers.problem import Problem
 
 OFFSET = 50.0
@@ -51,7 +51,8 @@ def _even_duals(problem: Problem, rare: int) -> np.ndarray | None:
     few, many = np.sort(data.class_weights)
     start = problem.zeros()
     start[-1] = (2 * rare - 1) * np.log(few / max(many - few, few))
-    descent = Descent(BinaryObjective(logistic, True), start)
+    objective = BinaryObjective(logistic, True)
+    descent = Descent(objective, rough_solution(objective, start))
     while descent.point.objective > OFFSET * few and descent.passes < 30 and not descent.failures:
         if descent.estimate < 1e-5 * few:
             duals = LOGISTIC.slopes(data.whole.margins(descent.point.w))
