@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from certified_oracles import LOSSES, assert_certified, estimator, make, optimum, word_counts
+from random_problems import draw, reference
 
 from fastlin import LinearSVC
 from fastlin._kernels.momentum import Momentum
@@ -131,3 +132,10 @@ def test_the_hinges_intercept_settles_with_a_rare_class_at_a_small_c():
     for rare in range(4):
         model = LinearSVC(loss="hinge", C=0.002, n_jobs=1).fit(X, y == rare)
         assert model.converged_ and model.n_iter_ < 48
+
+
+@pytest.mark.parametrize("seed", [19919, 33131, 39278, 45605])
+def test_momentum_and_the_intercept_do_not_diverge_on_a_few_rows(seed):
+    loss, X, y, weights, options = problem = draw(seed)
+    model = estimator(loss, **options, solver="dual_cd").fit(X, y, weights)
+    assert_certified(loss, model, X, y, reference(problem), 1.0 if weights is None else weights)

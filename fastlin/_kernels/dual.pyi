@@ -12,6 +12,7 @@ class Ascent:
     caution: float
     clearance: float
     left: float
+    astray: bool
     momentum: Momentum | None
     on_gram: bool
     scattered: bool

@@ -18,6 +18,7 @@ from fastlin._kernels.wide cimport add_multiple, add_outer, add_product
 
 from fastlin._kernels.rows import by_storage
 
+cdef double ASTRAY = 1e4
 cdef double FAST = 0.2  # of its gaps; a sweep that leaves less needs no help
 
 
@@ -39,8 +40,9 @@ cdef class Ascent:
     cdef public Momentum momentum  # or None. It may leave duals outside their bounds, until their next step.
     cdef public bint on_gram  # whether the rows are those of X X^T, and the scores stand in for the weights
     cdef public bint scattered  # whether the rows or the weights are too many for the cache
-    cdef double met  # the last sweep's gaps, as they were met
-    cdef readonly double left  # about what is left of them
+    cdef double met, first_met  # the last and the first sweep's gaps, as they were met
+    cdef readonly double left  # about what is left of the last's
+    cdef readonly bint astray  # whether momentum has carried the gaps far up, as it can with an intercept on few rows
 
     def __init__(self, labels, weights, duals, int loss, double C):
         self.labels, self.weights, self.duals, self.loss, self.C = labels, weights, duals, loss, C
@@ -50,7 +52,8 @@ cdef class Ascent:
     cpdef void settle(self, Py_ssize_t active, double gaps, double unrest) noexcept nogil:
         """After a sweep: guess its end's gap, and let rows rest that are a few typical steps away from mattering."""
         self.left = gaps * pow(gaps / self.met, 0.8) if 0 < gaps < self.met else max(gaps, 0.0)
-        self.met = gaps
+        self.met, self.first_met = gaps, self.first_met or gaps
+        self.astray |= self.momentum is not None and gaps > ASTRAY * self.first_met
         self.clearance = 2.5 * sqrt(unrest / max(active, 1))
 
 
@@ -73,7 +76,7 @@ cdef (Py_ssize_t, double, double, double) sweep_rows(
     Rows X, Ascent ascent, Py_ssize_t* order, Py_ssize_t size, float* met, double* w
 ) noexcept nogil:
     cdef Py_ssize_t at, i, kept = 0, d = X.n_columns
-    cdef double sign, m, a, b, cap, move, q, gap, inside, gaps = 0, unrest = 0, intercepts = 0
+    cdef double sign, m, a, b, cap, move, q, gap, inside, gaps = 0, unrest = 0, intercepts = -w[d]
     cdef int loss = ascent.loss
     cdef Row row, later
     for at in range(size):
@@ -101,14 +104,14 @@ cdef (Py_ssize_t, double, double, double) sweep_rows(
         else:
             prefetch_row(X, later)
             add_scaled(X, row, move, w)
-    return kept, gaps, unrest, intercepts
+    return kept, gaps, unrest, intercepts + w[d]
 
 
 def sweep(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, double[::1] w):
     """One step for each row in `order`, whose front is left holding the rows that stay active.
 
     `met` receives those rows' gaps as they were met. Returns how many they are, and the sums of their gaps, of their
-    squared steps in units of margin, and of the intercepts that all the rows met.
+    squared steps in units of margin, and of the intercept after each visit.
     """
     cdef (Py_ssize_t, double, double, double) result = (0, 0, 0, 0)
     with nogil:
@@ -174,10 +177,12 @@ def sweep_few(
                 n_busy = sweep_rows(X, ascent, &busy[0], n_busy, &met[0], &w[0])[0]
             shuffle_runs(&order[0], kept, 1, &seed)
             kept, gaps, unrest, intercepts = sweep_rows(X, ascent, &order[0], kept, &met[0], &w[0])
-            if size:
+            if size and ascent.momentum is None:
                 w[d], w[d + 1] = intercepts / size, w[d + 1] + (intercepts / size - w[d])
             ascent.settle(kept, gaps, unrest)
             n_busy, repeats = find_restless(ascent, &order[0], &met[0], kept, &busy[0])
+            if ascent.astray and ascent.momentum is not None:
+                break
             if recall and not whole and (ascent.left <= enough or made - recalled_at > 4 * n):
                 kept, recalled_at = n, made
                 for i in range(n):
@@ -255,7 +260,6 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             i = order[at]
             row, a = row_at(X, i), &ascent.duals[i * width]
             fill(scores, width, 0, &W[d, 0])
-            add_multiple(&intercepts[0], scores, 1, width)
             if ascent.on_gram:
                 add_multiple(scores, &W[i, 0], 1, width)
             else:
@@ -270,6 +274,7 @@ def sweep_classes(Rows X, Ascent ascent, Py_ssize_t[::1] order, float[::1] met, 
             scores[ascent.labels[i]] = -sum_of(scores, width)
             for k in range(width):
                 W[d, k] += ascent.constant * scores[k]
+                intercepts[k] += W[d, k]
             add_outer(X, row, scores, width, &W[0, 0], False)
     return order.shape[0], gaps, 0.0, intercepts_array
 

@@ -1,7 +1,8 @@
 """The sweeps of dual coordinate ascent: which rows they visit, in what order, and on how many threads.
 
 An intercept adds the constraint t = C * sum(weight * a * y) = 0. Its multiplier b is the intercept: sweeps use
-b + rho * t, and then b becomes the mean of that, which the duals have answered. Its last value would oscillate.
+b + rho * t, and then b becomes the mean of that, which the duals have answered: its last value would oscillate.
+With momentum it is the last value, since on few rows the mean's noise would grow without bound.
 """
 
 from __future__ import annotations
@@ -140,7 +141,7 @@ class Sweeper:
             self._visit(self._restless, 1, 1)
         work = len(self.order) * self._length * self.problem.width
         order, met, gaps, unrest, intercepts = self._visit(self.order, self._run, self.lanes.worthwhile(work, w))
-        if self.problem.intercept and len(self.order):
+        if self.problem.intercept and len(self.order) and self._ascent.momentum is None:
             self._state[-2:] += intercepts / len(self.order) - w[-1]
         if self.problem.loss != LOGISTIC:
             self.order = order
@@ -151,7 +152,7 @@ class Sweeper:
     def _consider_momentum(self, to_come: float) -> None:
         """It takes a few sweeps to start, and each of its moves reads all the weights."""
         cost = len(self._state) / (max(len(self.order), 1) * (self._length + STEP_WORK))  # in sweeps
-        if cost > 2:
+        if cost > 2 or self._ascent.astray:
             self._ascent.momentum = None
         elif self._ascent.momentum is None and to_come > 6 + 40 * cost:
             self._ascent.momentum = Momentum(self.duals.reshape(len(self.duals), -1), self._state.ravel())
@@ -161,7 +162,7 @@ class Sweeper:
         return self._ascent
 
     def _visit(self, order: np.ndarray, run: int, lanes: int) -> tuple[np.ndarray, np.ndarray, float, float, Any]:
-        """(the rows that stay active, their gaps, and the sums of those, of squared steps and of the intercepts met)"""
+        """(the rows that stay active, their gaps, and the sums of those, of squared steps and of the intercepts)"""
         w, ascent = self.w, self._prepared(lanes)
         X, seed, sweep = self._X, next(self._seeds), dual.sweep if w.ndim == 1 else dual.sweep_classes
         values, met = len(order) * self._length, np.empty(len(order), np.float32)
