@@ -1,4 +1,4 @@
-"""The hinge by Mehrotra's interior-point method, with conjugate gradients: slow, but sure whatever C is.
+"""The hinge by Mehrotra's interior-point method: slow, but sure whatever C is.
 
 With many rare columns and a large C the problem is almost a linear programme, and other methods meet its kinks a few
 at a time. Here every row keeps some curvature. Each has a dual a in (0, 1), a loss and a slack, with
@@ -16,8 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.data.block import Block
+from fastlin.solvers.binary import factored_cost
 from fastlin.solvers.certificate import Held, offer_duals
-from fastlin.solvers.hessian import Curved, IterativeHessian
+from fastlin.solvers.hessian import Curved, FactoredHessian, IterativeHessian, column_spread
 from fastlin.solvers.interior_point import room
 from fastlin.solvers.monitor import Monitor
 from fastlin.solvers.problem import Problem
@@ -25,6 +26,7 @@ from fastlin.solvers.problem import Problem
 MAX_STEPS = 200
 ROUGH, FINE = 1e-3, 1e-5  # accuracies of the predictor and the corrector; looser ones cost more steps than they save
 PRODUCTS = 5000  # in one solve
+FACTORED = 300  # passes that a factored Hessian may cost: about what conjugate gradients would
 
 
 class Inside(NamedTuple):
@@ -47,9 +49,15 @@ class HingePath:
         self._total_weight = float(problem.data.class_weights.sum())
         self.mean_product = 0.75
 
+    def _hessian(self) -> FactoredHessian | IterativeHessian:
+        problem, rows = self.problem, self.rows.map(_curved)
+        if factored_cost(problem, math.inf) > FACTORED:
+            return IterativeHessian(problem, rows, problem.C, limit=PRODUCTS)
+        return FactoredHessian.of(problem, rows, column_spread(rows, problem.intercept).centre, problem.C)
+
     def advance(self, fine: float) -> None:
         problem = self.problem
-        hessian = IterativeHessian(problem, self.rows.map(_curved), problem.C, limit=PRODUCTS)
+        hessian = self._hessian()
 
         def direction(product: float, accuracy: float) -> tuple[np.ndarray, float]:
             """The step that aims every product at this, and the length at which it first meets a bound."""

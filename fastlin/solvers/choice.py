@@ -193,7 +193,7 @@ def plan(problem: Problem, solver: str) -> list[str]:
             raise ValueError('solver="dual_cd" takes neither Dask collections nor an offset: use solver="auto"')
         return ["dual_cd"]
     names = ["newton"] * (problem.loss != HINGE) + ["augmented_lagrangian"] * (problem.loss != LOGISTIC)
-    if problem.loss == HINGE and data.sparse and not is_narrow(problem):
+    if problem.loss == HINGE:
         names += ["interior_point", "augmented_lagrangian"]
     return ["dual_cd", *names] if solver == "auto" and by_rows and _suits_sweeps(problem) else names
 

@@ -194,6 +194,7 @@ class IterativeHessian:
         self._damping: np.ndarray | None = None
         cost = factor_cost(count) + work * count / (6 if problem.data.sparse else 25) + 5 * CALL_COST
         affordable = 0 < count < problem.data.n_columns and cost < budget * (2 * work + CALL_COST / 2)
+        self.setup_cost = cost if affordable else 0.0
         if affordable and isinstance(self._rows, LocalBlocks):
             self._inverse = row_space_inverse(list(self._rows.values), self.spread.centre, scale, problem.ridge)
 

@@ -57,10 +57,10 @@ class Start(NamedTuple):
 
 
 def solve_hinge(problem: Problem, monitor: Monitor, warm: np.ndarray | None, factored: bool, relieved: bool) -> None:
-    """If `relieved`, it gives up once a few inner problems have been too hard."""
+    """If `relieved`, it gives up where an interior-point method would be quicker."""
     if factored and problem.data.work < SHARED_WORK:
         problem = problem._replace(data=problem.data.alone())
-    _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored, 2 if relieved else math.inf)
+    _refine(problem, _start(problem, monitor.weights, warm, factored), monitor, factored, relieved)
 
 
 def _start(problem: Problem, null: np.ndarray, warm: np.ndarray | None, factored: bool) -> Start:
@@ -86,7 +86,7 @@ def _survey(problem: Problem, rows: Blocks, how: Callable, w: np.ndarray, geomet
 
 
 def _refine(
-    problem: Problem, start: Start, monitor: Monitor | None, factored: bool, tries: float = math.inf
+    problem: Problem, start: Start, monitor: Monitor | None, factored: bool, relieved: bool = False
 ) -> np.ndarray:
     """Solve from `start`. Without a monitor, only as well as the rows' sampling error deserves."""
     data, reach, geometry = problem.data, start.reach, None
@@ -116,7 +116,7 @@ def _refine(
             if solved:
                 break
         else:
-            solved = _iterate(inner, monitor, limit, tries)
+            solved = _iterate(inner, monitor, limit, relieved)
             if monitor.done:
                 break
             inner.w, expected = inner.stretched()
@@ -125,7 +125,8 @@ def _refine(
             monitor.offer(survey.w, survey.objective)
             # At a huge C, rounding in the running margins can hide a loss. The next attempt starts from true ones.
             misled = survey.objective - expected > monitor.allowed_gap(expected) / 20 and attempt < 6
-            if monitor.end_iteration() or (complete and solved and not misled):
+            outmatched = relieved and inner.is_outmatched(monitor.allowed_gap(expected))
+            if monitor.end_iteration() or (complete and solved and not misled) or outmatched:
                 break
         if solved:
             inner.sharpness /= 4
@@ -158,7 +159,7 @@ def _iterate_roughly(inner: Lagrangian, accuracy: float, reach: float) -> bool:
     return True
 
 
-def _iterate(inner: Lagrangian, monitor: Monitor, reach: float, tries: float) -> bool:
+def _iterate(inner: Lagrangian, monitor: Monitor, reach: float, relieved: bool) -> bool:
     """Step until the active rows' problem is solved (True) or outdated. The caller ends the last iteration."""
     best, least, waited, caution = math.inf, math.inf, 0, 1.0
     while True:
@@ -173,7 +174,7 @@ def _iterate(inner: Lagrangian, monitor: Monitor, reach: float, tries: float) ->
         wanted *= 0.95 if reach == math.inf else 0.7  # the other rows may add a little
         if reached < least / 2:  # an early estimate can be far too small
             least, waited = reached, 0
-        stuck = waited > (PATIENCE if best > ROUNDING * least else 10) or inner.abandoned > tries
+        stuck = waited > (PATIENCE if best > ROUNDING * least else 10) or (relieved and inner.is_outmatched(wanted))
         if estimate * caution <= wanted or monitor.is_last or stuck or waited % 20 == 19:
             gap, moved = inner.gap(wanted + objective - reached)
             monitor.offer_gap(objective, gap, partial(_duals, inner.problem.loss, inner.rows, moved))

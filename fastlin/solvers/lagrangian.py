@@ -15,8 +15,10 @@ import numpy as np
 from fastlin._kernels import augmented
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, Sum
+from fastlin.solvers.binary import factored_cost
 from fastlin.solvers.certificate import BinaryMover, Movable, tighten
 from fastlin.solvers.hessian import (
+    CALL_COST,
     Curved,
     FactoredHessian,
     IterativeHessian,
@@ -33,6 +35,7 @@ from fastlin.solvers.stretch import best_stretch, stretched_losses
 
 MAX_SHARPNESS = 1e14
 DIAGONAL_DAMPING = 0.03  # of a column's curvature, were the free rows typical ones
+PATH_STEPS = 30  # of the interior-point method: somewhat more than it needs
 INNER_STEPS = 30  # at 8, large C on large columns failed
 RUNGS, RUNG = 33, 1.1  # the most lengths in a round of the line search; at this ratio, one of them is near enough
 
@@ -85,7 +88,8 @@ class Lagrangian:
         self._typical = typical_dual(problem, objective)
         self._remembered: np.ndarray | None = None  # a running mean of past Hessians
         self._damping = 0.3
-        self.abandoned = 0  # inner problems that conjugate gradients left unsolved
+        self._abandoned = 0  # inner problems that conjugate gradients left unsolved
+        self._spent = 0.0  # on Newton systems, in values read
         self._inner_steps, self._products, self._iterative_work = 0, 0, 0.0
         # Of more free rows than this, the Hessian takes only every `_thinning`-th.
         self._enough_rows, self._thinning = (
@@ -155,6 +159,7 @@ class Lagrangian:
         if isinstance(hessian, IterativeHessian):
             # Long runs of short solves, too, earn a factorisation: stopping early is how they fail on bad scales.
             self._products += hessian.products
+            self._spent += hessian.setup_cost + hessian.products * (2 * hessian.work + 8 * len(self.w) + CALL_COST / 2)
             self._iterative_work = max(hessian.products, self._products / 20) * 2 * (hessian.work + 8 * len(self.w))
 
     def _sums_ahead(self, with_gram: bool) -> list[Sum]:
@@ -185,6 +190,7 @@ class Lagrangian:
             self._hessian = IterativeHessian(problem, self.rows, scale, max(self._products / 2, 30))
             return
         known, rows = self._hessian, self.n_free / self._thinning
+        self._spent += factor_cost(len(self.w)) + min(n_changed, rows) * gram_row_cost(problem.data)
         dtype = self._gram_type
         if (
             isinstance(known, FactoredHessian)
@@ -203,6 +209,12 @@ class Lagrangian:
         """About what `gap` would prove."""
         return self.row_gaps + self._unsolved
 
+    def is_outmatched(self, wanted: float) -> bool:
+        """Whether the problem is so like a linear programme that an interior-point method would be quicker."""
+        path_step = (1 + factored_cost(self.problem, math.inf)) * pass_cost(self.problem) + 10 * CALL_COST
+        dear = self._spent > PATH_STEPS * path_step and self.estimate > 3 * wanted
+        return dear or self._abandoned > 2
+
     def advance(self) -> None:
         """One Newton step; then new multipliers, if the inner problem is solved as well as they deserve."""
         self.rows = self.rows.map(_with_changes, self.direction)
@@ -219,7 +231,7 @@ class Lagrangian:
             self._linearise(_settle, length, self._rate, None)
             return
         rate = self._rate
-        self.abandoned += self._inner_steps >= INNER_STEPS and self.centre is None
+        self._abandoned += self._inner_steps >= INNER_STEPS and self.centre is None
         growth = 4 if self._inner_steps <= 2 else 2.5 if self._inner_steps <= 8 else 1.5
         self.sharpness, self._inner_steps = min(growth * self.sharpness, MAX_SHARPNESS), 0
         typical = typical_dual(self.problem, self.objective)
