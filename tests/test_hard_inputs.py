@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
-from fastlin.solvers import proximal
+from fastlin.solvers import column_store, columns, proximal
 
 KINDS = [*((loss, 0.0) for loss in LOSSES), ("logistic", 1.0), ("logistic", 0.5), ("squared_hinge", 1.0)]
 
@@ -219,3 +219,26 @@ def test_multinomial_l1_on_columns_that_every_class_uses(l1_ratio, monkeypatch):
     model = LogisticRegression(**options).fit(X, y)
     assert_certified("logistic", model, X, y, exact.objective_)
     assert model.n_iter_ < 15
+
+
+def unscaled(n_rows, n_columns, classes):
+    X, y = make(n_rows, n_columns, classes)
+    return (X + 1.5) * np.geomspace(0.01, 1000, n_columns), y
+
+
+def test_the_hinge_hands_over_on_almost_separable_unscaled_rows():
+    X, y = unscaled(900, 200, 30)
+    weights = np.random.default_rng(0).lognormal(size=900)
+    models = [LinearSVC(loss="hinge", C=7000).fit(X, y == k, weights) for k in range(4, 14)]
+    assert all(model.converged_ for model in models)
+    model = next(model for model in models if "interior_point" in model.solver_)
+    duals = model.dual_coef_[0]
+    bound = np.abs(duals).sum() - ((duals @ X[model.support_]) ** 2).sum() / 2
+    assert model.objective_ <= bound * (1 + 1.001e-4)
+
+
+def test_the_l1_proof_gets_the_sweeps_that_it_needs(monkeypatch):
+    monkeypatch.setattr(columns, "MOST_SWEEPS", 20)
+    monkeypatch.setattr(column_store, "MOST_SWEEPS", 20)
+    model = LogisticRegression(C=800, l1_ratio=1, fit_intercept=False).fit(*unscaled(100, 700, 5))
+    assert model.converged_ and model.duality_gap_ <= 1e-6

@@ -3,7 +3,7 @@ cimport cython
 
 import numpy as np
 
-cdef double MOST = 0.97  # of a move; rounding errors grow by 1 / (1 - MOST)
+cdef double MOST = 0.99  # of a move; rounding errors grow by 1 / (1 - MOST)
 
 
 @cython.final

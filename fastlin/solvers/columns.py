@@ -9,14 +9,13 @@ import numpy as np
 from fastlin._kernels import columns
 from fastlin.data.blocks import ALONE, THREADED_WORK
 from fastlin.data.dataset import equal_spans
-from fastlin.solvers.column_store import ColumnStore, largest
+from fastlin.solvers.column_store import MOST_SWEEPS, ColumnStore, largest
 from fastlin.solvers.column_sweeps import ColumnSweeps
 from fastlin.solvers.hessian import without_faint_rows
 from fastlin.solvers.lasso import pushes
 from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, three times as many as are not zero
-MAX_SWEEPS = 300
 MOSTLY = 0.7  # of the classes; a column that so many use gets a term for each, so that all can shift together
 AHEAD = 5  # columns copied for each one that is needed now
 
@@ -143,7 +142,7 @@ class ColumnModel:
 
     def _descend(self) -> None:
         sweeps, forcing = self._sweeps, self._store.forcing
-        while sweeps.count < MAX_SWEEPS:
+        while sweeps.count < MOST_SWEEPS:
             most = sweeps.count // 2 + 2
             sweeps.advance(most, forcing * sweeps.fall / (sweeps.count + most))
             if sweeps.count * sweeps.kernel.fall <= forcing * sweeps.fall or self._store.allowance < 0:
@@ -154,11 +153,11 @@ class ColumnModel:
         problem, terms, sweeps, kernel = self.problem, self._terms, self._sweeps, self._sweeps.kernel
         terms["damping"] = 0
         kernel.lasso = problem.lasso - (0 if problem.ridge else violation)
-        allowed = violation * float(np.abs(terms["weight"]).sum())
+        allowed = self._store.leniency * violation * float(np.abs(terms["weight"]).sum())
         resting = not problem.ridge and not sweeps.count and self._push <= 2 * allowed
         first, most, enough = sweeps.count, 1, 0.0
         sweeps.restart()
-        while not resting and sweeps.count < first + MAX_SWEEPS:
+        while not resting and sweeps.count < first + self._store.proof_sweeps:
             sweeps.advance(most, enough)
             mean = float(np.abs(terms["weight"]) @ np.sqrt(2 * terms["fall"] * terms["curvature"]))
             if kernel.violation <= violation or kernel.fall < 1e-26 * sweeps.fall or self._store.allowance < 0:
@@ -166,6 +165,8 @@ class ColumnModel:
             if mean <= allowed:
                 break
             most, enough = sweeps.count - first + 4, 0.8 * kernel.fall * (allowed / mean) ** 2
+        else:
+            self._store.proof_sweeps *= 1 if resting else 2
         if not problem.ridge:
             sweeps.restart(problem.lasso - 2 * violation)
             last = sweeps.count + 20
@@ -173,6 +174,8 @@ class ColumnModel:
                 sweeps.advance(last - sweeps.count, 0.0)
                 if kernel.violation == 0:
                     return
+            if kernel.violation > 3 * violation:
+                self._store.leniency /= 8
 
 
 def _mostly_used(in_use: np.ndarray, width: int) -> np.ndarray:
