@@ -242,3 +242,8 @@ def test_the_l1_proof_gets_the_sweeps_that_it_needs(monkeypatch):
     monkeypatch.setattr(column_store, "MOST_SWEEPS", 20)
     model = LogisticRegression(C=800, l1_ratio=1, fit_intercept=False).fit(*unscaled(100, 700, 5))
     assert model.converged_ and model.duality_gap_ <= 1e-6
+
+
+def test_multinomial_l1_is_certified_where_rounding_reaches_the_l1_bound():
+    model = LogisticRegression(C=1e5, l1_ratio=1).fit(*unscaled(20_000, 6, 10))
+    assert model.converged_ and model.duality_gap_ <= 1e-6

@@ -54,9 +54,11 @@ class MatrixModel:
 
     def step(self, w: np.ndarray, gradient: np.ndarray, violation: float | None) -> np.ndarray:
         problem, size = self.problem, self.problem.data.n_columns
+        # A proof aims inside the L1 bound, which rounding would otherwise cross.
+        lasso = problem.lasso - (0 if violation is None or problem.ridge else violation)
 
         def solve(slopes: np.ndarray) -> np.ndarray:
-            start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, problem.lasso)
+            start, thresholds = w[: len(slopes)].copy(), np.full(slopes.shape, lasso)
             start[size:] = thresholds[size:] = 0
             matrix = self._matrix
             if violation is None and self._reaches is not None:
