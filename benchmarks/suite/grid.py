@@ -17,6 +17,13 @@ MENDED = [  # once slow, and beyond the grid: most are too slow for any peer
     Case(1000, 5000, classes=6, loss="hinge", C=0.2, traits="fortran"),
     Case(1000, 3000, loss="squared_hinge", C=7000.0, traits="unscaled"),
     Case(2000, 400, C=5.0),
+    Case(300, 10, loss="squared_hinge", traits="l1"),
+    Case(700, 700, C=0.3, traits="l1"),
+    Case(1000, 500, classes=8, C=0.3, traits="l1"),
+    Case(3000, 100_000, 50, classes=30, C=0.02, traits="l1"),
+    Case(3000, 500, 10, loss="squared_hinge", C=3000.0),
+    Case(20_000, 30_000, 9, classes=10, loss="hinge", C=0.002),
+    Case(6000, 1000, 5, loss="hinge", C=10_000.0),
 ]
 CASES = {str(case): case for case in GRID + MENDED if not SMALL or case.rows * case.columns <= 10**5}
 

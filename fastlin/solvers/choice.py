@@ -28,9 +28,7 @@ from fastlin.solvers.sweeper import STEP_WORK, support_share, typical_squared_no
 
 TINY = 1e5  # a step's cost, up to which Newton's method ends before sweeps have been chosen and set up
 NARROW = 25  # passes that a factored Hessian may cost
-NARROW_SPARSE = (
-    8  # the same for a smooth loss on sparse rows, where conjugate gradients and sweeps of columns are quick
-)
+NARROW_SPARSE = 8  # the same for a smooth loss on sparse rows, where iterative solves are quick
 TRIAL_WORK = 2**23  # values in a pass; beyond it, Newton's start from a sample beats sweeps on separable rows too
 GRAM_ROWS = 4096  # the most for X X^T, which then takes 64 MB
 CLASS_DUALS = 2**24  # rows times classes that dual ascent may hold, or else as many as X and the model have values
@@ -130,6 +128,8 @@ def _dual_cd(problem: Problem, monitor: Monitor, warm: np.ndarray | None, reliev
 
 
 def _small_first(solver: Solver) -> Solver:
+    """A small problem tries plain Newton steps first, unless it has already been through them."""
+
     def both(problem: Problem, monitor: Monitor, warm: np.ndarray | None, relieved: bool) -> None:
         if is_small(problem) and "interior_point" not in monitor.solvers:
             solve_small(problem, monitor, warm)
