@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 
 from fastlin import LinearSVC, LogisticRegression, LogisticRegressionCV
-from fastlin.solvers import column_store, columns, proximal
+from fastlin.solvers import columns, proximal
 
 KINDS = [*((loss, 0.0) for loss in LOSSES), ("logistic", 1.0), ("logistic", 0.5), ("squared_hinge", 1.0)]
 
@@ -239,7 +239,6 @@ def test_the_hinge_hands_over_on_almost_separable_unscaled_rows():
 
 def test_the_l1_proof_gets_the_sweeps_that_it_needs(monkeypatch):
     monkeypatch.setattr(columns, "MOST_SWEEPS", 20)
-    monkeypatch.setattr(column_store, "MOST_SWEEPS", 20)
     model = LogisticRegression(C=800, l1_ratio=1, fit_intercept=False).fit(*unscaled(100, 700, 5))
     assert model.converged_ and model.duality_gap_ <= 1e-6
 

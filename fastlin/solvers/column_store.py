@@ -13,7 +13,6 @@ from fastlin.solvers.problem import Problem
 ENTRY = np.dtype([("value", np.float32), ("row", np.int32)])
 TRUSTED_MOVE = 5.0  # of a score, by one weight on its own
 FORCING = 0.25  # a rough solve ends when a sweep adds this share of its gain, over the sweeps so far
-MOST_SWEEPS = 300  # in one solve
 COLUMN_COST = 10  # of copying a column, in entries
 FULL_COST = 0.3  # of a dense column's value, which vector instructions read, beside a sparse one's entry
 FAINT = 0.02  # the share of all curvature that a model may do without
@@ -42,7 +41,7 @@ class ColumnStore:
         self.trusted_move, self.faint, self.forcing = TRUSTED_MOVE, FAINT, FORCING
         self._whole_steps = 0
         self.leniency = 1.0  # of a proof's first stage; it falls whenever the second cannot finish the job
-        self.proof_sweeps = MOST_SWEEPS  # it doubles whenever a proof runs out of them
+        self.rough_sweeps = 0  # of all steps so far
         self.aim: np.ndarray | None = None  # where the last step led
         self.last_fall = np.inf  # of the model, along that step
         self.allowance = allowance  # what sweeps may still cost before another method takes over

@@ -9,13 +9,14 @@ import numpy as np
 from fastlin._kernels import columns
 from fastlin.data.blocks import ALONE, THREADED_WORK
 from fastlin.data.dataset import equal_spans
-from fastlin.solvers.column_store import MOST_SWEEPS, ColumnStore, largest
+from fastlin.solvers.column_store import ColumnStore, largest
 from fastlin.solvers.column_sweeps import ColumnSweeps
 from fastlin.solvers.hessian import without_faint_rows
 from fastlin.solvers.lasso import pushes
 from fastlin.solvers.problem import Problem
 
 FIRST_WEIGHTS = 1000  # that may leave zero in one step; later, three times as many as are not zero
+MOST_SWEEPS = 300  # in one solve; a proof's may take a quarter of what the steps have, if that is more
 MOSTLY = 0.7  # of the classes; a column that so many use gets a term for each, so that all can shift together
 AHEAD = 5  # columns copied for each one that is needed now
 
@@ -55,6 +56,7 @@ class ColumnModel:
             self._begin(W, gradient.reshape(W.shape))
         if violation is None:
             self._descend()
+            self._store.rough_sweeps += self._sweeps.count
         else:
             self._polish(violation)
         step = np.zeros(W.shape)
@@ -157,7 +159,7 @@ class ColumnModel:
         resting = not problem.ridge and not sweeps.count and self._push <= 2 * allowed
         first, most, enough = sweeps.count, 1, 0.0
         sweeps.restart()
-        while not resting and sweeps.count < first + self._store.proof_sweeps:
+        while not resting and sweeps.count < first + max(MOST_SWEEPS, self._store.rough_sweeps // 4):
             sweeps.advance(most, enough)
             mean = float(np.abs(terms["weight"]) @ np.sqrt(2 * terms["fall"] * terms["curvature"]))
             if kernel.violation <= violation or kernel.fall < 1e-26 * sweeps.fall or self._store.allowance < 0:
@@ -165,8 +167,6 @@ class ColumnModel:
             if mean <= allowed:
                 break
             most, enough = sweeps.count - first + 4, 0.8 * kernel.fall * (allowed / mean) ** 2
-        else:
-            self._store.proof_sweeps *= 1 if resting else 2
         if not problem.ridge:
             sweeps.restart(problem.lasso - 2 * violation)
             last = sweeps.count + 20
