@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlin.data.block import TILE_VALUES
 from fastlin.data.compact import with_empty_columns, without_empty_columns
 from fastlin.data.dataset import Dataset
+from fastlin.data.team import Team
 from fastlin.solvers.choice import solve, with_row_gram
 from fastlin.solvers.losses import LOGISTIC
 from fastlin.solvers.monitor import Monitor
@@ -41,8 +43,19 @@ def fit(problem: Problem, settings: Settings, warm: np.ndarray | None = None) ->
         weights = monitors[0].weights
     else:
         monitors = _fit_each_class(problem, settings, warm)
-        weights = np.column_stack([monitor.weights for monitor in monitors])
+        weights = _stacked([monitor.weights for monitor in monitors], data.team)
     return Result(with_empty_columns(weights, used, n_columns), monitors)
+
+
+def _stacked(columns: list[np.ndarray], team: Team) -> np.ndarray:
+    """`np.column_stack`, in stretches that stay in cache."""
+    out, height = np.empty((len(columns[0]), len(columns))), TILE_VALUES // len(columns) + 1
+
+    def fill(start: int) -> None:
+        out[start : start + height] = np.array([column[start : start + height] for column in columns]).T
+
+    team.map(fill, range(0, len(out), height))
+    return out
 
 
 def _fit_one(problem: Problem, settings: Settings, warm: np.ndarray | None) -> Monitor:
