@@ -50,11 +50,11 @@ cdef class Ascent:
         self.clearance = np.inf
 
     cpdef void settle(self, Py_ssize_t active, double gaps, double unrest) noexcept nogil:
-        """After a sweep: guess its end's gap, and let rows rest that are well over a typical step from mattering."""
+        """After a sweep: guess its end's gap, and let rows rest that are a few typical steps away from mattering."""
         self.left = gaps * pow(gaps / self.met, 0.8) if 0 < gaps < self.met else max(gaps, 0.0)
         self.met, self.first_met = gaps, self.first_met or gaps
         self.astray |= self.momentum is not None and gaps > ASTRAY * self.first_met
-        self.clearance = 1.7 * sqrt(unrest / max(active, 1))
+        self.clearance = (2.5 if self.loss == HINGE else 1.7) * sqrt(unrest / max(active, 1))
 
 
 cdef inline Row look_ahead(
