@@ -24,6 +24,7 @@ MENDED = [  # once slow, and beyond the grid: most are too slow for any peer
     Case(3000, 500, 10, loss="squared_hinge", C=3000.0),
     Case(20_000, 30_000, 9, classes=10, loss="hinge", C=0.002),
     Case(6000, 1000, 5, loss="hinge", C=10_000.0),
+    Case(8000, 1000, loss="squared_hinge", C=100.0, traits="fortran"),
 ]
 CASES = {str(case): case for case in GRID + MENDED if not SMALL or case.rows * case.columns <= 10**5}
 

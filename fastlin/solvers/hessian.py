@@ -252,6 +252,8 @@ class IterativeHessian:
 def _compacted(rows: Any) -> tuple[Curved, tuple[np.ndarray, int, int]]:
     block, curvatures, picks = rows.block, rows.curvatures, (rows.curvatures > 0).nonzero()[0]
     kept = Curved(block, curvatures) if len(picks) == block.n_rows else Curved(block.take(picks), curvatures[picks])
+    if kept.block.X.strided and block.X.picks is None and 6 * len(picks) > block.n_rows:
+        kept = Curved(block, curvatures)  # too many to copy, and whole columns are that much quicker to read
     return kept, (kept.block.moments(kept.curvatures), kept.block.X.n_values, kept.block.n_rows)
 
 
