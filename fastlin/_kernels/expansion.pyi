@@ -1,5 +1,8 @@
+from typing import final
+
 import numpy as np
 
+@final
 class Expansion:
     gradient: np.ndarray
     hessian: np.ndarray
