@@ -20,8 +20,8 @@ class Balance(NamedTuple):
     gain: float  # the change of sum(weight * dual_value)
 
 
-def sample_size(problem: Problem) -> float:
-    """The rows that share the move. Its cost to the gap falls with their number."""
+def sharing_rows(problem: Problem) -> float:
+    """How many share the move. Its cost to the gap falls with their number."""
     data = problem.data
     return max(data.n_rows / 16, min(CALL_COST / 4 * data.n_rows / data.work, 2000), 100, 40 * problem.width)
 
@@ -31,7 +31,7 @@ def balance(problem: Problem, duals: np.ndarray, imbalance: float, margins: np.n
     whole, loss = problem.data.whole, problem.loss
     assert whole is not None
     room = whole.weighted(duals if loss == SQUARED_HINGE else duals * (1 - duals))
-    rate = sample_size(problem) / (float(room.sum()) + 1e-300)
+    rate = sharing_rows(problem) / (float(room.sum()) + 1e-300)
     picks = pointwise.draw(whole.labels, np.array([rate, rate]), room, problem.seed)[0]
     room = room[picks]
     if not (total := float(room.sum())) >= abs(imbalance):

@@ -11,7 +11,7 @@ import numpy as np
 from fastlin._kernels import passes, pointwise
 from fastlin.data.block import Block
 from fastlin.data.blocks import Blocks, LocalBlocks
-from fastlin.solvers.balance import Balance, balance, sample_size
+from fastlin.solvers.balance import Balance, balance, sharing_rows
 from fastlin.solvers.certificate import Held, overlay, tighten
 from fastlin.solvers.losses import HINGE, LOGISTIC
 from fastlin.solvers.monitor import Monitor
@@ -152,7 +152,7 @@ def _balanced_class_gap(
     """The gap once a sample of the rows has taken up the imbalance of many classes."""
     residual = problem.zeros()
     residual[-1] = -imbalance
-    rows = held.map(_class_sample, w, sample_size(problem) / problem.data.n_rows, problem.seed)
+    rows = held.map(_class_sample, w, sharing_rows(problem) / problem.data.n_rows, problem.seed)
     row_gaps = gap + float(w[-1] @ imbalance)
     return tighten(problem, ClassMover(problem, rows, None), w, objective, residual, row_gaps, np.inf)
 

@@ -12,7 +12,7 @@ from fastlin._kernels.expansion import Expansion
 from fastlin.solvers.certificate import offer_own_duals
 from fastlin.solvers.lasso import solve_lasso
 from fastlin.solvers.linear import Cholesky
-from fastlin.solvers.losses import HINGE
+from fastlin.solvers.losses import LOGISTIC, SQUARED_HINGE
 from fastlin.solvers.monitor import ROUNDING, Monitor
 from fastlin.solvers.problem import Problem
 
@@ -27,7 +27,7 @@ def small_step_cost(problem: Problem) -> float:
 
 
 def is_small(problem: Problem) -> bool:
-    plain = problem.width == 1 and problem.loss != HINGE and not problem.has_offsets
+    plain = problem.width == 1 and problem.loss in (LOGISTIC, SQUARED_HINGE) and not problem.has_offsets
     return plain and problem.data.whole is not None and small_step_cost(problem) <= MAX_COST
 
 
